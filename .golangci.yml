@@ -1,0 +1,61 @@
+version: "2"
+run:
+  tests: true
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errorlint
+    - gocritic
+    - gosec
+    - misspell
+    - modernize
+    - nilerr
+    - nolintlint
+    - revive
+    - thelper
+    - unconvert
+    - unparam
+    - usetesting
+  settings:
+    errcheck:
+      # Closing what was only read has no error worth a line. Writes are checked by Sync.
+      exclude-functions:
+        - (*os.File).Close
+        - (*os.Root).Close
+        - (io.Closer).Close
+        - (io.ReadCloser).Close
+        - (net.Conn).Close
+        - (net.Listener).Close
+        - golang.org/x/sys/unix.Close
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+    gosec:
+      excludes:
+        - G104 # errcheck covers it.
+        - G115 # Descriptors, sizes and process ids change integer type at every system call.
+        - G204 # Running commands is the product.
+        - G304 # So is opening files by name.
+        - G702 # The same two, found by taint analysis.
+        - G703
+    misspell:
+      mode: restricted
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    generated: strict
+    rules:
+      # Fixtures need ordinary modes, seeded randomness and made-up secrets.
+      - path: _test\.go$
+        linters: [gosec]
+        text: G(101|122|301|302|306|404)
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes: [paddock]

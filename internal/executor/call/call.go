@@ -1,0 +1,40 @@
+// Package call is what the pipeline hands to a tool's handler. By then the call
+// is authenticated, valid, in scope and, if it mutates, on record; a handler
+// makes no decision about authority.
+package call
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	"paddock/internal/executor/job"
+	"paddock/internal/executor/workspace"
+	"paddock/internal/pb"
+)
+
+// Call is one admitted call.
+type Call struct {
+	// ID is the request id. It is safe in a file name.
+	ID string
+	// Caller owns whatever outlives the call.
+	Caller string
+	// Keyed is set when the request has a request_key.
+	Keyed bool
+	// Workspace has every limit set. It is nil for a tool of REACH_CALLER whose request names none.
+	Workspace *pb.Workspace
+	// Dir and Launch are nil for a tool of REACH_CALLER.
+	Dir    *workspace.Dir
+	Launch job.Launch
+	// Journal durably records what a mutation is about to do to files, and the
+	// reply that holds if it does, for recovery after a crash.
+	Journal func(plan *pb.FilePlan, reply proto.Message) error
+}
+
+type key struct{}
+
+// With attaches c to a handler's context.
+func With(ctx context.Context, c *Call) context.Context { return context.WithValue(ctx, key{}, c) }
+
+// From returns the call that ctx belongs to. It panics outside the pipeline.
+func From(ctx context.Context) *Call { return ctx.Value(key{}).(*Call) }

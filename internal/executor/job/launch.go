@@ -1,0 +1,19 @@
+package job
+
+import (
+	"context"
+
+	"paddock/internal/sandbox"
+)
+
+// Launch starts a command in the sandbox that fits a call. The command's Env is
+// laid over the sandbox's own environment.
+type Launch func(ctx context.Context, command sandbox.Command) (Launched, error)
+
+// Launched is a started command.
+type Launched struct {
+	sandbox.Process
+	// Settle must be called once, after Wait and before the job counts as done.
+	// It returns what the caller should be told, such as a file that was quarantined.
+	Settle func() (notes []string)
+}

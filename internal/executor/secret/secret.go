@@ -1,0 +1,80 @@
+// Package secret masks credentials in text that is about to be stored or shown.
+// It knows them only by their form or by the words around them, so it is a
+// second line of defence: what must not be recorded is digested instead.
+package secret
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const masked = "[masked]"
+
+// A rule masks the first group of its pattern that took part in a match. It is
+// tried only on text that holds one of its keywords, in any letter case.
+type rule struct {
+	keywords []string
+	pattern  func() *regexp.Regexp
+}
+
+func newRule(keywords, pattern string) rule {
+	return rule{strings.Fields(keywords), sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })}
+}
+
+const (
+	secretName = `(?:secret|token|passw(?:or)?d|passphrase|(?:api|access|private)[_-]?key|credentials?)`
+	value      = `(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'&;|,$=-][^\s"'&;|,]*))`
+	nameWords  = "secret token passw passphrase key credential"
+)
+
+var rules = []rule{
+	newRule("-----begin", `(?s)(-----BEGIN[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END[A-Z0-9 ]*-----|\z))`),
+	newRule("://", `://[^\s/:@]*:([^\s/]+)@`),
+	newRule("bearer basic token", `(?i)(?:authorization["']?\s*[:=]\s*["']?(?:basic|token)|\bbearer)\s+([\w.~+/=-]{8,})`),
+	newRule("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- npm_ pypi- hf_",
+		`\b(gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w.-]{20,}|npm_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}|hf_[A-Za-z0-9]{30,})`),
+	newRule("sk- k_live_ k_test_ xox aiza", `\b(sk-[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|xox[a-z]-[\w-]{10,}|AIza[\w-]{35})`),
+	newRule("akia asia", `\b((?:AKIA|ASIA)[A-Z0-9]{16})\b`),
+	newRule("eyj", `\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)`),
+	newRule(nameWords, `(?i)`+secretName+`(?:[_-]?key)?["']?(?:\s*=\s*|:\s+|["']:)`+value),
+	newRule(nameWords, `(?i)--[\w-]*`+secretName+`\s+`+value),
+	newRule("curl", `\bcurl\b[^\n|;]*\s(?:-u\s*|--user[ =])["']?[^\s:"']*:([^\s"']+)`),
+}
+
+var secretFlag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^--[\w-]*` + secretName + `$`) })
+
+// Mask replaces each credential that it recognises. Ordinary hashes stay.
+func Mask(text string) string {
+	lower := strings.ToLower(text)
+	for _, r := range rules {
+		if slices.ContainsFunc(r.keywords, func(keyword string) bool { return strings.Contains(lower, keyword) }) {
+			text = r.mask(text)
+		}
+	}
+	return text
+}
+
+// MaskArgument masks one word of an argument list, given the word before it.
+func MaskArgument(previous, word string) string {
+	if strings.HasPrefix(previous, "--") && secretFlag().MatchString(previous) {
+		return masked
+	}
+	return Mask(word)
+}
+
+func (r rule) mask(text string) string {
+	var out strings.Builder
+	done := 0
+	for _, match := range r.pattern().FindAllStringSubmatchIndex(text, -1) {
+		for group := 2; group < len(match); group += 2 {
+			if match[group] >= 0 {
+				out.WriteString(text[done:match[group]] + masked)
+				done = match[group+1]
+				break
+			}
+		}
+	}
+	return out.String() + text[done:]
+}

@@ -1,0 +1,180 @@
+// Package store is the executor's durable state: one bbolt file, one writer.
+//
+// Changes commit in the order that they were queued, and the changes of one
+// Queue call commit together. The writer commits whatever queued during the last
+// sync, so concurrent calls share a sync. A failed commit drops nothing: it is
+// tried again, and Err reports the failure until then.
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"paddock/internal/fault"
+)
+
+// Format is the version of what the file holds. A change that an older executor
+// would misread raises it, and comes with a migration.
+const Format = 1
+
+const (
+	// linger is how long a change that nobody waits for may stay unwritten.
+	linger = 100 * time.Millisecond
+	// maxQueued bounds memory while the disk refuses writes or falls behind.
+	maxQueued = 64 << 20
+)
+
+var metaBucket, formatKey = []byte("meta"), []byte("format")
+
+// Store is the open file.
+type Store struct {
+	db *bolt.DB
+
+	// writing is held for a commit, by whichever goroutine needs one first.
+	writing sync.Mutex
+
+	mu          sync.Mutex
+	queue       []Change
+	queuedBytes int
+	queued      Ticket
+	committed   Ticket
+	timer       *time.Timer // Set while a lingering commit is due.
+	err         error
+	closed      bool
+}
+
+// Ticket stands for some changes and all those queued before them.
+type Ticket uint64
+
+// Open opens or makes the file. One of a newer format is refused untouched.
+func Open(path string) (*Store, error) {
+	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
+	if err != nil {
+		return nil, fault.New(fault.Unavailable, "cannot open the store %s: %v", path, err).
+			WithHint("check that the file is yours, that its disk has room and that no other executor has it open")
+	}
+	if err := checkFormat(db); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &Store{db: db}, nil
+}
+
+func checkFormat(db *bolt.DB) error {
+	var format uint64
+	err := db.View(func(tx *bolt.Tx) error {
+		if meta := tx.Bucket(metaBucket); meta != nil && len(meta.Get(formatKey)) == 8 {
+			format = binary.BigEndian.Uint64(meta.Get(formatKey))
+		} else if first, _ := tx.Cursor().First(); first != nil {
+			return fault.New(fault.Unavailable, "%s is not a Paddock store", db.Path()).
+				WithHint("move the file away, or set PADDOCK_HOME to another directory")
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case format > Format:
+		return fault.New(fault.Unavailable, "the store has format %d, and this Paddock knows formats up to %d", format, Format).
+			WithHint("upgrade Paddock; %s was not changed", db.Path())
+	case format == 0:
+		return db.Update(Change{bucket: string(metaBucket), key: string(formatKey), value: []byte(Number(Format))}.apply)
+	}
+	return nil
+}
+
+// Queue adds changes to the next commit and returns at once.
+func (s *Store) Queue(changes ...Change) Ticket {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queue = append(s.queue, changes...)
+	for _, change := range changes {
+		s.queuedBytes += len(change.value)
+	}
+	s.queued++
+	s.commitSoon()
+	return s.queued
+}
+
+func (s *Store) commitSoon() {
+	if s.timer != nil || s.closed {
+		return
+	}
+	s.timer = time.AfterFunc(linger, func() {
+		s.mu.Lock()
+		s.timer = nil
+		s.mu.Unlock()
+		_ = s.Flush() // Err reports a failure, and another try is due.
+	})
+}
+
+// Write queues changes and waits until they are durable. After an error they
+// stay queued.
+func (s *Store) Write(changes ...Change) error { return s.Wait(s.Queue(changes...)) }
+
+// Flush waits until everything queued so far is durable.
+func (s *Store) Flush() error {
+	s.mu.Lock()
+	ticket := s.queued
+	s.mu.Unlock()
+	return s.Wait(ticket)
+}
+
+// Wait returns once the ticket's changes are durable, or could not be made so.
+func (s *Store) Wait(ticket Ticket) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+
+	s.mu.Lock()
+	batch, bytes, last, done := s.queue, s.queuedBytes, s.queued, ticket <= s.committed
+	s.mu.Unlock()
+	if done {
+		return nil
+	}
+	err := s.db.Update(func(tx *bolt.Tx) error {
+		for _, change := range batch {
+			if err := change.apply(tx); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.err = fault.New(fault.Unavailable, "the audit log cannot be written: %v", err).
+			WithHint("calls stop until it can; free disk space for %s", s.db.Path())
+		s.commitSoon()
+		return s.err
+	}
+	s.queue = append([]Change(nil), s.queue[len(batch):]...)
+	s.queuedBytes -= bytes
+	s.committed, s.err = last, nil
+	return nil
+}
+
+// Err says why the store takes no writes now, or is nil.
+func (s *Store) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil && s.queuedBytes > maxQueued {
+		return fault.New(fault.Unavailable, "the audit log has fallen behind").WithHint("try again in a moment")
+	}
+	return s.err
+}
+
+// Close commits what is queued and closes the file.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	if err := errors.Join(s.Flush(), s.db.Close()); err != nil {
+		return fmt.Errorf("closing the store: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+
+	bolt "go.etcd.io/bbolt"
+	"google.golang.org/protobuf/proto"
+
+	"paddock/internal/pb"
+)
+
+// The tables of the store, each with its key.
+var (
+	// Audit is keyed by Number(seq). A value is the chain's hash, then the record.
+	Audit = Bucket{name: "audit", appendOnly: true}
+	// Workspaces are keyed by id.
+	Workspaces = table[pb.Workspace]("workspaces")
+	// Guards are keyed by workspace id.
+	Guards = table[pb.GuardState]("guards")
+	// Notices are keyed by workspace id, a slash and notice id.
+	Notices = table[pb.Notice]("notices")
+	// Jobs are keyed by id.
+	Jobs = table[pb.Job]("jobs")
+	// OpenAttempts are mutations with no outcome yet, keyed by request id.
+	OpenAttempts = table[pb.Attempt]("open-attempts")
+	// KeyedAttempts are finished mutations, keyed by caller, a slash and request key.
+	KeyedAttempts = table[pb.Attempt]("keyed-attempts")
+	// Operator holds the passphrase, under that word.
+	Operator = table[pb.Passphrase]("operator")
+)
+
+// Number is a key that sorts as n does.
+func Number(n uint64) string { return string(binary.BigEndian.AppendUint64(nil, n)) }
+
+// Change is a put or a delete, ready to be queued.
+type Change struct {
+	bucket     string
+	key        string
+	value      []byte // Nil deletes.
+	appendOnly bool
+}
+
+func (c Change) apply(tx *bolt.Tx) error {
+	bucket, err := tx.CreateBucketIfNotExists([]byte(c.bucket))
+	if err != nil {
+		return err
+	}
+	if c.appendOnly {
+		bucket.FillPercent = 1
+	}
+	if c.value == nil {
+		return bucket.Delete([]byte(c.key))
+	}
+	return bucket.Put([]byte(c.key), c.value)
+}
+
+// Bucket is a table of raw values. Reads see only what has been committed.
+type Bucket struct {
+	name       string
+	appendOnly bool
+}
+
+// Put stores value under key.
+func (b Bucket) Put(key string, value []byte) Change {
+	if value == nil {
+		value = []byte{}
+	}
+	return Change{bucket: b.name, key: key, value: value, appendOnly: b.appendOnly}
+}
+
+// Delete removes key, if it is there.
+func (b Bucket) Delete(key string) Change { return Change{bucket: b.name, key: key} }
+
+// Ascend visits the keys from the given one up, until visit returns false. The
+// slices last only for the visit, which must not wait for a write.
+func (b Bucket) Ascend(s *Store, from string, visit func(key, value []byte) bool) error {
+	return b.walk(s, func(c *bolt.Cursor) ([]byte, []byte) { return c.Seek([]byte(from)) }, (*bolt.Cursor).Next, visit)
+}
+
+// Descend is Ascend from the last key down.
+func (b Bucket) Descend(s *Store, visit func(key, value []byte) bool) error {
+	return b.walk(s, (*bolt.Cursor).Last, (*bolt.Cursor).Prev, visit)
+}
+
+type move func(*bolt.Cursor) (key, value []byte)
+
+func (b Bucket) walk(s *Store, first, next move, visit func(key, value []byte) bool) error {
+	return s.db.View(func(tx *bolt.Tx) error {
+		bucket := tx.Bucket([]byte(b.name))
+		if bucket == nil {
+			return nil
+		}
+		cursor := bucket.Cursor()
+		for key, value := first(cursor); key != nil && visit(key, value); {
+			key, value = next(cursor)
+		}
+		return nil
+	})
+}
+
+type message[T any] interface {
+	*T
+	proto.Message
+}
+
+// Table is a table of messages. Reads see only what has been committed.
+type Table[T any, M message[T]] struct{ bucket Bucket }
+
+func table[T any, M message[T]](name string) Table[T, M] { return Table[T, M]{Bucket{name: name}} }
+
+// Put stores value, as it is now, under key. Its strings are made valid UTF-8 first.
+func (t Table[T, M]) Put(key string, value M) Change { return t.bucket.Put(key, Encode(value)) }
+
+// Delete removes key, if it is there.
+func (t Table[T, M]) Delete(key string) Change { return t.bucket.Delete(key) }
+
+// Get returns the value under key, or nil.
+func (t Table[T, M]) Get(s *Store, key string) (found M, err error) {
+	err = t.scan(s, key, func(at string, value M) bool {
+		if at == key {
+			found = value
+		}
+		return false
+	})
+	return found, err
+}
+
+// Each visits every value whose key starts with prefix, in key order. visit must not wait for a write.
+func (t Table[T, M]) Each(s *Store, prefix string, visit func(key string, value M)) error {
+	return t.scan(s, prefix, func(key string, value M) bool {
+		visit(key, value)
+		return true
+	})
+}
+
+func (t Table[T, M]) scan(s *Store, prefix string, visit func(string, M) bool) error {
+	var damage error
+	err := t.bucket.Ascend(s, prefix, func(key, encoded []byte) bool {
+		if !bytes.HasPrefix(key, []byte(prefix)) {
+			return false
+		}
+		value := M(new(T))
+		if err := proto.Unmarshal(encoded, value); err != nil {
+			damage = fmt.Errorf("the store is damaged at %s/%q: %w", t.bucket.name, key, err)
+			return false
+		}
+		return visit(string(key), value)
+	})
+	if err != nil {
+		return err
+	}
+	return damage
+}
+
+// Encode is a message's stored form.
+func Encode(value proto.Message) []byte {
+	encoded, err := proto.Marshal(value)
+	if err != nil {
+		// Only a string that is not UTF-8 can fail, such as a file's name.
+		value = proto.Clone(value)
+		pb.RepairText(value)
+		if encoded, err = proto.Marshal(value); err != nil {
+			panic(err)
+		}
+	}
+	return encoded
+}

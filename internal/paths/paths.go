@@ -1,0 +1,138 @@
+// Package paths says where an installation keeps its state and its programs,
+// and which places belong to the operator alone.
+package paths
+
+import (
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+// The programs of an installation.
+const (
+	Gateway  = "paddock-gateway"
+	Executor = "paddock-executor"
+	Adminctl = "adminctl"
+)
+
+// Programs lists every program of an installation.
+var Programs = []string{Gateway, Executor, Adminctl}
+
+// State is the absolute path of the directory that holds all of an installation's state.
+type State string
+
+// FindState returns PADDOCK_HOME, or else the OS's usual place.
+func FindState() (State, error) {
+	if dir := os.Getenv("PADDOCK_HOME"); dir != "" {
+		abs, err := Abs(dir)
+		return State(abs), err
+	}
+	home, err := Home()
+	if err != nil {
+		return "", err
+	}
+	return DefaultState(runtime.GOOS, home), nil
+}
+
+// DefaultState is the state directory without PADDOCK_HOME. It ignores
+// XDG_STATE_HOME: clients start the shim without that variable, and the kill
+// switch in a terminal must reach the same executor.
+func DefaultState(goos, home string) State {
+	if goos == "darwin" {
+		return State(filepath.Join(home, "Library", "Application Support", "Paddock"))
+	}
+	return State(filepath.Join(home, ".local", "state", "paddock"))
+}
+
+// Create makes the directory, private to the operator, and returns it with no link in its path.
+func (s State) Create() (State, error) {
+	if err := os.MkdirAll(string(s), 0o700); err != nil {
+		return "", fmt.Errorf("cannot make the state directory: %w", err)
+	}
+	dir, err := filepath.EvalSymlinks(string(s))
+	return State(dir), err
+}
+
+func (s State) join(elem ...string) string { return filepath.Join(string(s), filepath.Join(elem...)) }
+
+// Store is the bbolt file.
+func (s State) Store() string { return s.join("paddock.db") }
+
+// Latch is the kill switch's file.
+func (s State) Latch() string { return s.join("kill-latch") }
+
+// ExecutorLock is held by the running executor, and holds its process id.
+func (s State) ExecutorLock() string { return s.join("executor.lock") }
+
+// StartLock is held by whoever is starting an executor.
+func (s State) StartLock() string { return s.join("start.lock") }
+
+// Log takes the diagnostics of an executor that was started on demand.
+func (s State) Log() string { return s.join("executor.log") }
+
+// LocalSocket serves sessions and tools to the operator's own clients.
+func (s State) LocalSocket() string { return s.join("run", "local", "sock") }
+
+// AdminSocket serves adminctl.
+func (s State) AdminSocket() string { return s.join("run", "admin", "sock") }
+
+// JobLogs holds the output of jobs.
+func (s State) JobLogs() string { return s.join("jobs") }
+
+// Scratch holds the disposable workspaces.
+func (s State) Scratch() string { return s.join("scratch") }
+
+// LoginPath remembers the PATH of the operator's login shell.
+func (s State) LoginPath() string { return s.join("login-path") }
+
+// Sandboxes holds one directory for each sandbox.
+func (s State) Sandboxes() string { return s.join("sandboxes") }
+
+// Trash holds what was deleted from a workspace.
+func (s State) Trash(workspaceID string) string { return s.join("trash", workspaceID) }
+
+// Quarantine holds what was taken out of a workspace for the operator to judge.
+func (s State) Quarantine(workspaceID string) string { return s.join("quarantine", workspaceID) }
+
+// Home is the operator's home directory. Some clients start the shim with an empty environment.
+func Home() (string, error) {
+	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+		return filepath.Clean(home), nil
+	}
+	account, err := user.Current()
+	if err != nil {
+		return "", fmt.Errorf("cannot find the home directory; set HOME: %w", err)
+	}
+	return account.HomeDir, nil
+}
+
+// Abs is filepath.Abs for a path from a client's configuration, where no shell expands a leading ~.
+func Abs(path string) (string, error) {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		home, err := Home()
+		return filepath.Join(home, path[1:]), err
+	}
+	return filepath.Abs(path)
+}
+
+// Program is the path of one of the installation's programs, beside the running one.
+func Program(name string) (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	// An upgrade may have replaced the running file, which leaves its directory right.
+	if resolved, err := filepath.EvalSymlinks(self); err == nil {
+		self = resolved
+	}
+	return filepath.Join(filepath.Dir(self), name), nil
+}
+
+// Within reports whether path is dir or lies beneath it. Both must be clean.
+func Within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}

@@ -1,0 +1,133 @@
+// Package sandbox describes a confined place to run commands. It holds only the
+// description; bubblewrap and seatbelt enforce it, and native picks between them.
+//
+// Whatever runs inside is untrusted, and so is every file that it can write. A
+// zero value grants nothing, and a back end that cannot enforce a Spec fails
+// instead of running anything.
+package sandbox
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// Spec is what a sandbox's commands may see, beyond the system's own
+// directories, which are read-only. There is no network. Every path is absolute,
+// and has the same name inside as outside.
+type Spec struct {
+	// Dir is the back end's own directory for this sandbox. It outlasts the
+	// sandbox, and commands see only the parts that the back end shows them.
+	Dir string
+	// Workspace has no link in its path.
+	Workspace string
+	Writable  bool
+	// ReadOnly lists toolchains and the like. A missing one is left out.
+	ReadOnly []string
+	// Caches are readable. On Linux they also take writes, which only this
+	// sandbox sees; on macOS they are read-only. A missing one is left out.
+	Caches []string
+	// Deny lists what stays unreadable even beneath a system directory, ReadOnly or
+	// Caches. The workspace and the sandbox's HOME are visible even beneath one of these.
+	Deny []string
+}
+
+// HostHome is the directory that holds the commands' private HOME.
+func (s Spec) HostHome() string { return filepath.Join(s.Dir, "home") }
+
+// Home is the commands' HOME as they see it.
+func (s Spec) Home(goos string) string {
+	if goos == "linux" {
+		return "/run/paddock/home"
+	}
+	return s.HostHome()
+}
+
+// Masks are the exceptions within the workspace and its git directory. Each is
+// an absolute path with no link above its last element. No masked path, and no
+// directory between it and the workspace, can be renamed, removed or replaced.
+type Masks struct {
+	// Hidden files and directories can be neither read nor written.
+	Hidden []string
+	// ReadOnly files and directories cannot be written. One may be a link, which then only stays as it is.
+	ReadOnly []string
+	// Scrubbed files are read-only and show other contents. On macOS they are hidden.
+	Scrubbed []Scrubbed
+}
+
+// Scrubbed is a file with its secrets taken out.
+type Scrubbed struct {
+	Path    string
+	Content []byte
+}
+
+// Box is a started sandbox. It is safe for concurrent use.
+type Box interface {
+	// Mask makes masks the whole current set, and renews any that lapsed because
+	// the host replaced the file. When it returns, they hold for every later
+	// command and for the running ones; a running command that cannot be brought
+	// under them has been ended, with Exit.Cause set. A path that no longer exists
+	// is skipped. After an error the Box is closed.
+	Mask(ctx context.Context, masks Masks) error
+	// Start runs a command. ctx bounds only the start.
+	Start(ctx context.Context, command Command) (Process, error)
+	// Done is closed once the sandbox is gone, by Close or otherwise.
+	Done() <-chan struct{}
+	// Close ends every process in the sandbox and waits for that.
+	Close() error
+}
+
+// Command is one program to run.
+type Command struct {
+	// Argv[0] is looked up inside the sandbox, in Env's PATH. If it cannot be run,
+	// the command says so on Stderr and exits with 127 or 126, as in a shell.
+	Argv []string
+	// Env is the whole environment, as NAME=value, except that the back end adds
+	// HOME and TMPDIR where Env has none.
+	Env []string
+	// Dir is absolute. If it is no directory inside the sandbox, Start fails with `not_found`.
+	Dir string
+	// A nil file is /dev/null. The caller closes its own copies after Start.
+	Stdin, Stdout, Stderr *os.File
+	Limits                Limits
+}
+
+// Limits bound one command, all its processes together. Zero is no limit.
+type Limits struct {
+	MemoryBytes uint64
+	Processes   uint32
+}
+
+// Process is a started command.
+type Process interface {
+	// Wait returns once the command and everything that it started are gone. Call it once.
+	Wait() Exit
+	// Stop sends SIGTERM to all its processes, and SIGKILL after grace. It does not wait.
+	Stop(grace time.Duration)
+}
+
+// Exit is how a command ended.
+type Exit struct {
+	// Code is the exit status, or 128 plus the signal.
+	Code int
+	// Strays counts the processes that outlived the command and were ended.
+	Strays int
+	// Cause is set when the sandbox ended the command.
+	Cause Cause
+}
+
+// Cause is the sandbox's reason for ending a command.
+type Cause int
+
+// The causes.
+const (
+	NoCause Cause = iota
+	// OverMemory and OverProcesses name the limit that the command passed.
+	OverMemory
+	OverProcesses
+	// MaskLapsed means that a masked path could not be kept from the running command.
+	MaskLapsed
+	// SandboxLost means that the sandbox closed or died around the command.
+	SandboxLost
+)
