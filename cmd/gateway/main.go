@@ -1,0 +1,21 @@
+// Command gateway is paddock-gateway, the program that MCP clients talk to.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"paddock/internal/gateway"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	err := gateway.Run(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		gateway.Report(os.Stderr, err)
+		os.Exit(1)
+	}
+}
