@@ -67,6 +67,14 @@ func (e *Error) WithHint(format string, args ...any) *Error {
 
 func (e *Error) Error() string { return e.Message }
 
+// Line is the message and the hint, for a place that has room for only one text.
+func (e *Error) Line() string {
+	if e.Hint == "" {
+		return e.Message
+	}
+	return e.Message + "; " + e.Hint
+}
+
 // Is reports whether err has the code.
 func Is(err error, code Code) bool { return err != nil && From(err).Code == code }
 

@@ -159,7 +159,9 @@ type WorkspaceInfo struct {
 	RuleFiles []string               `protobuf:"bytes,11,rep,name=rule_files,json=ruleFiles,proto3" json:"rule_files,omitempty"`
 	Notices   []*Notice              `protobuf:"bytes,12,rep,name=notices,proto3" json:"notices,omitempty"`
 	// Notices that did not fit; they show once these are acknowledged.
-	MoreNotices   uint32 `protobuf:"varint,13,opt,name=more_notices,json=moreNotices,proto3" json:"more_notices,omitempty"`
+	MoreNotices uint32 `protobuf:"varint,13,opt,name=more_notices,json=moreNotices,proto3" json:"more_notices,omitempty"`
+	// Why the head of a repository could not be read.
+	GitProblem    string `protobuf:"bytes,14,opt,name=git_problem,json=gitProblem,proto3" json:"git_problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -283,6 +285,13 @@ func (x *WorkspaceInfo) GetMoreNotices() uint32 {
 		return x.MoreNotices
 	}
 	return 0
+}
+
+func (x *WorkspaceInfo) GetGitProblem() string {
+	if x != nil {
+		return x.GitProblem
+	}
+	return ""
 }
 
 type GitHead struct {
@@ -438,7 +447,7 @@ const file_paddock_v1_info_proto_rawDesc = "" +
 	"workspaces\x12)\n" +
 	"\x06scopes\x18\x02 \x03(\x0e2\x11.paddock.v1.ScopeR\x06scopes\x12)\n" +
 	"\x04host\x18\x03 \x01(\v2\x15.paddock.v1.HostFactsR\x04host\x12 \n" +
-	"\vunavailable\x18\x04 \x03(\tR\vunavailable\"\xbe\x03\n" +
+	"\vunavailable\x18\x04 \x03(\tR\vunavailable\"\xdf\x03\n" +
 	"\rWorkspaceInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -454,7 +463,9 @@ const file_paddock_v1_info_proto_rawDesc = "" +
 	"\n" +
 	"rule_files\x18\v \x03(\tR\truleFiles\x12,\n" +
 	"\anotices\x18\f \x03(\v2\x12.paddock.v1.NoticeR\anotices\x12!\n" +
-	"\fmore_notices\x18\r \x01(\rR\vmoreNoticesB\f\n" +
+	"\fmore_notices\x18\r \x01(\rR\vmoreNotices\x12\x1f\n" +
+	"\vgit_problem\x18\x0e \x01(\tR\n" +
+	"gitProblemB\f\n" +
 	"\n" +
 	"_read_only\"9\n" +
 	"\aGitHead\x12\x16\n" +

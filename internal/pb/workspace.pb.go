@@ -369,10 +369,12 @@ func (x *Repository) GetCommonDir() string {
 
 // Notice is something that happened while no call was there to report it.
 type Notice struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	Text          string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	Text  string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// The one caller that it is for; empty for all.
+	Caller        string `protobuf:"bytes,4,opt,name=caller,proto3" json:"caller,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -428,6 +430,13 @@ func (x *Notice) GetText() string {
 	return ""
 }
 
+func (x *Notice) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
 var File_paddock_v1_workspace_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_workspace_proto_rawDesc = "" +
@@ -465,11 +474,12 @@ const file_paddock_v1_workspace_proto_rawDesc = "" +
 	"\twork_tree\x18\x01 \x01(\tR\bworkTree\x12\x17\n" +
 	"\agit_dir\x18\x02 \x01(\tR\x06gitDir\x12\x1d\n" +
 	"\n" +
-	"common_dir\x18\x03 \x01(\tR\tcommonDir\"\\\n" +
+	"common_dir\x18\x03 \x01(\tR\tcommonDir\"t\n" +
 	"\x06Notice\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04textB\x15Z\x13paddock/internal/pbb\x06proto3"
+	"\x04text\x18\x03 \x01(\tR\x04text\x12\x16\n" +
+	"\x06caller\x18\x04 \x01(\tR\x06callerB\x15Z\x13paddock/internal/pbb\x06proto3"
 
 var (
 	file_paddock_v1_workspace_proto_rawDescOnce sync.Once
