@@ -23,8 +23,10 @@ const (
 
 // FilePlan is a batch of file changes, stored before the first of them lands.
 type FilePlan struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Files         []*PlannedFile         `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Files []*PlannedFile         `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	// Directories made for the batch, each after its parent.
+	MadeDirs      [][]byte `protobuf:"bytes,2,rep,name=made_dirs,json=madeDirs,proto3" json:"made_dirs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -66,12 +68,24 @@ func (x *FilePlan) GetFiles() []*PlannedFile {
 	return nil
 }
 
+func (x *FilePlan) GetMadeDirs() [][]byte {
+	if x != nil {
+		return x.MadeDirs
+	}
+	return nil
+}
+
 // PlannedFile is one change of a FilePlan. An empty hash means no file.
 type PlannedFile struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Sha256Before  string                 `protobuf:"bytes,2,opt,name=sha256_before,json=sha256Before,proto3" json:"sha256_before,omitempty"`
-	Sha256After   string                 `protobuf:"bytes,3,opt,name=sha256_after,json=sha256After,proto3" json:"sha256_after,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Path         []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Sha256Before string                 `protobuf:"bytes,2,opt,name=sha256_before,json=sha256Before,proto3" json:"sha256_before,omitempty"`
+	Sha256After  string                 `protobuf:"bytes,3,opt,name=sha256_after,json=sha256After,proto3" json:"sha256_after,omitempty"`
+	// Permission bits, which tell the two states apart when the hashes are equal.
+	ModeBefore uint32 `protobuf:"varint,4,opt,name=mode_before,json=modeBefore,proto3" json:"mode_before,omitempty"`
+	ModeAfter  uint32 `protobuf:"varint,5,opt,name=mode_after,json=modeAfter,proto3" json:"mode_after,omitempty"`
+	// A name beside the path. It holds the new file until the change lands, and then the old one.
+	Temp          string `protobuf:"bytes,6,opt,name=temp,proto3" json:"temp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -127,18 +141,45 @@ func (x *PlannedFile) GetSha256After() string {
 	return ""
 }
 
+func (x *PlannedFile) GetModeBefore() uint32 {
+	if x != nil {
+		return x.ModeBefore
+	}
+	return 0
+}
+
+func (x *PlannedFile) GetModeAfter() uint32 {
+	if x != nil {
+		return x.ModeAfter
+	}
+	return 0
+}
+
+func (x *PlannedFile) GetTemp() string {
+	if x != nil {
+		return x.Temp
+	}
+	return ""
+}
+
 var File_paddock_v1_plan_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"\x15paddock/v1/plan.proto\x12\n" +
-	"paddock.v1\"9\n" +
+	"paddock.v1\"V\n" +
 	"\bFilePlan\x12-\n" +
-	"\x05files\x18\x01 \x03(\v2\x17.paddock.v1.PlannedFileR\x05files\"i\n" +
+	"\x05files\x18\x01 \x03(\v2\x17.paddock.v1.PlannedFileR\x05files\x12\x1b\n" +
+	"\tmade_dirs\x18\x02 \x03(\fR\bmadeDirs\"\xbd\x01\n" +
 	"\vPlannedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12#\n" +
 	"\rsha256_before\x18\x02 \x01(\tR\fsha256Before\x12!\n" +
-	"\fsha256_after\x18\x03 \x01(\tR\vsha256AfterB\x15Z\x13paddock/internal/pbb\x06proto3"
+	"\fsha256_after\x18\x03 \x01(\tR\vsha256After\x12\x1f\n" +
+	"\vmode_before\x18\x04 \x01(\rR\n" +
+	"modeBefore\x12\x1d\n" +
+	"\n" +
+	"mode_after\x18\x05 \x01(\rR\tmodeAfter\x12\x12\n" +
+	"\x04temp\x18\x06 \x01(\tR\x04tempB\x15Z\x13paddock/internal/pbb\x06proto3"
 
 var (
 	file_paddock_v1_plan_proto_rawDescOnce sync.Once
