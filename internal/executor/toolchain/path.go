@@ -1,0 +1,207 @@
+package toolchain
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// installParts are the directories of an installation that its programs need.
+var installParts = []string{"bin", "sbin", "lib", "lib64", "libexec", "include", "share"}
+
+// knownLayouts identify, by files that it has, an installation that holds nothing
+// else. Without parts, all of it is shown.
+var knownLayouts = []struct{ marks, parts, secrets []string }{
+	{marks: []string{"VERSION", "pkg/tool", "src/runtime"}}, // Go
+	{marks: []string{"release", "bin/java"}},
+	{marks: []string{"conda-meta"}},
+	{marks: []string{"bin/m2.conf", "boot"}}, // Maven
+	// A virtual environment may be made on top of a project.
+	{marks: []string{"pyvenv.cfg"}, parts: append([]string{"pyvenv.cfg"}, installParts...)},
+	// Homebrew keeps databases in var, which on an Intel Mac lies beneath /usr.
+	{marks: []string{"Cellar", "bin/brew"}, parts: slices.Concat(installParts, homebrewParts), secrets: []string{"var"}},
+}
+
+var homebrewParts = []string{"Cellar", "Caskroom", "Frameworks", "Homebrew", "Library", "etc", "opt"}
+
+var (
+	repositoryMarks = []string{".git", ".hg", ".jj", ".svn"}
+	projectMarks    = []string{
+		"src", "app", "test", "tests", "spec", ".env", ".envrc", ".gitignore", "Makefile", "CMakeLists.txt", "go.mod", "Cargo.toml",
+		"package.json", "pyproject.toml", "setup.py", "Gemfile", "pom.xml", "build.gradle", "build.gradle.kts", "composer.json", "mix.exs",
+	}
+)
+
+// addPath shows what the programs on the operator's PATH need, and returns the jobs' PATH.
+func (s *survey) addPath(workspace string) []string {
+	var path []string
+	for _, dir := range splitPath(s.settings["PATH"]) {
+		if dir == "/usr/bin" && s.goos == "darwin" {
+			path = append(path, s.addAppleTools()...)
+		}
+		if resolved, _ := filepath.EvalSymlinks(dir); s.within(dir, workspace) {
+			path = append(path, dir)
+		} else if s.within(resolved, workspace) {
+			path = append(path, resolved)
+		} else if name, ok := s.addPathDir(dir); ok {
+			path = append(path, name)
+		}
+	}
+	if java := s.locate("JAVA_HOME"); java != "" {
+		if bin, ok := s.addPathDir(filepath.Join(java, "bin")); ok {
+			s.env["JAVA_HOME"] = filepath.Dir(bin)
+		}
+	}
+	return unique(path)
+}
+
+// addPathDir returns the name under which jobs find the directory.
+func (s *survey) addPathDir(dir string) (string, bool) {
+	resolved, ok := s.resolve(dir)
+	if !ok || !isDir(resolved) {
+		return "", false
+	}
+	s.addManagersOf(dir, resolved)
+	if slices.Contains(systemPath[1:], dir) {
+		return dir, true
+	}
+	if s.isBroad(resolved) {
+		s.refused = append(s.refused, dir)
+		return "", false
+	}
+	s.addInstallation(dir, resolved)
+	// A link that jobs see as a link keeps following upgrades. Any other would put `..` in the wrong place.
+	name := resolved
+	if s.visible(dir) && s.underRealDir(dir) {
+		name = dir
+	}
+	if s.visible(resolved) || !isProject(resolved) {
+		s.show(resolved)
+	} else {
+		for _, file := range glob(resolved, "*") {
+			s.addProgram(file)
+		}
+	}
+	s.followLinks(resolved)
+	return name, true
+}
+
+// underRealDir reports whether the outermost shown directory above path is shown under its real name.
+func (s *survey) underRealDir(path string) bool {
+	for s.visible(filepath.Dir(path)) {
+		path = filepath.Dir(path)
+	}
+	return s.shown[path] == path || slices.Contains(systemDirs, path)
+}
+
+// followLinks shows the programs that the links in a directory lead to.
+func (s *survey) followLinks(dir string) {
+	if s.scanned[dir] {
+		return
+	}
+	s.scanned[dir] = true
+	entries, _ := os.ReadDir(dir) // What the operator cannot list, a job need not run.
+	for _, entry := range entries {
+		if entry.Type() == fs.ModeSymlink {
+			s.addProgram(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
+// addProgram shows a program, each link on the way to it, and the installations that those belong to.
+func (s *survey) addProgram(file string) {
+	if resolved, ok := s.resolve(file); !ok || !isProgram(resolved) {
+		return
+	}
+	for {
+		dir, ok := s.resolve(filepath.Dir(file))
+		if !ok {
+			return
+		}
+		if !s.visible(file) || !s.visible(dir) {
+			s.addManagersOf(filepath.Dir(file), dir)
+			s.addInstallation(filepath.Dir(file), dir)
+		}
+		if !s.visible(file) || !s.visible(dir) {
+			s.show(file)
+		}
+		target, err := os.Readlink(file)
+		if err != nil {
+			return
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(dir, target)
+		}
+		if s.scanned[target] {
+			return
+		}
+		file = filepath.Clean(target)
+		s.scanned[file] = true
+	}
+}
+
+// addInstallation shows the installation that a directory of programs belongs to, if it recognisably does.
+func (s *survey) addInstallation(dir, resolved string) {
+	if before, _, ok := strings.Cut(resolved+"/", "/lib/node_modules/"); ok && !inRepository(before, s.home) {
+		s.show(before + "/lib/node_modules")
+		return
+	}
+	if before, _, ok := strings.Cut(resolved, ".app/Contents/"); ok && s.goos == "darwin" {
+		s.show(before + ".app")
+		return
+	}
+	if !slices.Contains([]string{"bin", "sbin", "condabin"}, filepath.Base(resolved)) {
+		return
+	}
+	prefix := filepath.Dir(resolved)
+	if s.isBroad(prefix) {
+		return
+	}
+	if named, _ := s.resolve(filepath.Dir(dir)); named == prefix {
+		prefix = filepath.Dir(dir)
+	}
+	s.hideSecrets(filepath.Dir(resolved))
+	if parts := s.partsOf(filepath.Dir(resolved)); parts != nil {
+		s.showParts(prefix, parts...)
+		s.followLinks(resolved)
+	}
+}
+
+func (s *survey) partsOf(prefix string) []string {
+	for _, layout := range knownLayouts {
+		if slices.ContainsFunc(layout.marks, func(mark string) bool { return !exists(filepath.Join(prefix, mark)) }) {
+			continue
+		}
+		for _, name := range layout.secrets {
+			s.hide(filepath.Join(prefix, name))
+		}
+		if layout.parts == nil {
+			return []string{"."}
+		}
+		return layout.parts
+	}
+	if !hasAny(prefix, []string{"lib", "lib64", "libexec", "share"}) || isProject(prefix) || inRepository(prefix, s.home) {
+		return nil
+	}
+	return installParts
+}
+
+func isProject(dir string) bool {
+	return filepath.Base(dir) != "bin" && (hasAny(dir, repositoryMarks) || hasAny(dir, projectMarks))
+}
+
+// inRepository stops short of the home directory, which many keep in git for its dotfiles.
+func inRepository(dir, home string) bool {
+	for homes := spellings([]string{home}); len(dir) > 1 && !slices.Contains(homes, dir); dir = filepath.Dir(dir) {
+		if hasAny(dir, repositoryMarks) {
+			return true
+		}
+	}
+	return false
+}
+
+func hasAny(dir string, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return exists(filepath.Join(dir, name)) })
+}
