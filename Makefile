@@ -1,18 +1,53 @@
 export CGO_ENABLED := 0
+# Property tests repeat from run to run; set another seed to explore.
+export RAPID_SEED ?= 1
 
 VERSION := $(shell git describe --always --dirty 2>/dev/null || echo dev)
 BUILD := go build -trimpath -ldflags '-s -w -X paddock/internal/version.Name=$(VERSION)'
 BUF := go tool -modfile=tools/buf/go.mod buf
-LINT := go tool -modfile=tools/lint/go.mod golangci-lint
+# By its path, so that GOOS below selects the code to check and not the linter to build.
+LINT = $(shell go tool -modfile=tools/lint/go.mod -n golangci-lint)
+GENERATED := proto internal/pb internal/tool/tools.json docs/tools.md
 
-.PHONY: build generate
+.PHONY: build run test bench lint generate check-generated clean
 
 build:
 	$(BUILD) -o bin/paddock-executor ./cmd/executor
 	$(BUILD) -o bin/paddock-gateway ./cmd/gateway
 	$(BUILD) -o bin/adminctl ./cmd/adminctl
 
+# WORKSPACE reaches the shell as a variable, so that no character in it is syntax.
+run: export PADDOCK_DEMO_DIR := $(value WORKSPACE)
+run: build
+	@tools/setup.sh run
+	@bin/adminctl demo $${PADDOCK_DEMO_DIR:+-- "$$PADDOCK_DEMO_DIR"}
+
+test:
+	@tools/setup.sh test
+	go test -count=1 -timeout 30m ./...
+
+bench: build
+	@tools/setup.sh bench
+	go run ./internal/bench $(BENCH)
+
+lint:
+	GOOS=linux $(LINT) run ./...
+	GOOS=darwin $(LINT) run ./...
+	GOOS=linux go vet ./...
+	GOOS=darwin GOARCH=arm64 go vet ./...
+	$(BUF) lint
+
 generate:
 	$(BUF) format -w
 	$(BUF) generate
 	$(BUF) generate --template internal/tool/gen/buf.gen.yaml
+
+check-generated:
+	@before=$$(find $(GENERATED) -type f -exec cksum {} + | sort); \
+	$(MAKE) --no-print-directory generate || exit; \
+	test "$$before" = "$$(find $(GENERATED) -type f -exec cksum {} + | sort)" || \
+		{ echo "The generated files were out of date. Commit what make generate changed." >&2; exit 1; }
+	go mod tidy -diff
+
+clean:
+	rm -rf bin

@@ -50,7 +50,9 @@ func TestACommandThatACrashCutShortNeverRunsAgain(t *testing.T) {
 	c := r.Connect()
 	keyed := &pb.RunJobRequest{Command: "echo ran >> keyed; sleep 600", RequestKey: "k"}
 	sent := []int{c.Send(keyed), c.Send(&pb.RunJobRequest{Command: "echo ran >> plain; sleep 600"})}
-	r.WaitFor("both jobs", func() bool { return r.Exists("keyed") && r.Exists("plain") && r.Read("keyed")+r.Read("plain") == "ran\nran\n" })
+	r.WaitFor("both jobs", func() bool {
+		return r.Exists("keyed") && r.Exists("plain") && r.Read("keyed")+r.Read("plain") == "ran\nran\n"
+	})
 	r.Crash()
 
 	for _, id := range sent {

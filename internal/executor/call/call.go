@@ -19,6 +19,11 @@ type Call struct {
 	ID string
 	// Caller owns whatever outlives the call.
 	Caller string
+	// Scopes and Workspaces are all that the caller holds; Unavailable says why it
+	// lacks others that it asked for.
+	Scopes      []pb.Scope
+	Workspaces  []*pb.Workspace
+	Unavailable []string
 	// Keyed is set when the request has a request_key.
 	Keyed bool
 	// Workspace has every limit set. It is nil for a tool of REACH_CALLER whose request names none.

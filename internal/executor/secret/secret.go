@@ -25,22 +25,24 @@ func newRule(keywords, pattern string) rule {
 
 const (
 	secretName = `(?:secret|token|passw(?:or)?d|passphrase|(?:api|access|private)[_-]?key|credentials?)`
-	value      = `(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'&;|,$=-][^\s"'&;|,]*))`
-	nameWords  = "secret token passw passphrase key credential"
+	// A value stops at shell syntax, so that masking cannot keep a command out of a record.
+	syntax    = "\\n\"'`&;|<>()"
+	value     = `["']([^` + syntax + `$][^` + syntax + `]*)["']|["']?([^\s` + syntax + `,$=-][^\s` + syntax + `,]*)`
+	nameWords = "secret token passw passphrase key credential"
 )
 
 var rules = []rule{
-	newRule("-----begin", `(?s)(-----BEGIN[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END[A-Z0-9 ]*-----|\z))`),
-	newRule("://", `://[^\s/:@]*:([^\s/]+)@`),
+	newRule("-----begin", `(-----BEGIN[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?:(?:\s|\\n)*(?:[\w+/=]{16,}|[\w-]+: [\w,-]+))*(?:(?:\s|\\n)*[\w+/=]*(?:\s|\\n)*-----END[A-Z0-9 ]*-----)?)`),
+	newRule("://", `://[^\s/:@]*:([^\s/`+syntax+`]+)@`),
 	newRule("bearer basic token", `(?i)(?:authorization["']?\s*[:=]\s*["']?(?:basic|token)|\bbearer)\s+([\w.~+/=-]{8,})`),
 	newRule("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- npm_ pypi- hf_",
 		`\b(gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w.-]{20,}|npm_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}|hf_[A-Za-z0-9]{30,})`),
 	newRule("sk- k_live_ k_test_ xox aiza", `\b(sk-[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|xox[a-z]-[\w-]{10,}|AIza[\w-]{35})`),
 	newRule("akia asia", `\b((?:AKIA|ASIA)[A-Z0-9]{16})\b`),
 	newRule("eyj", `\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)`),
-	newRule(nameWords, `(?i)`+secretName+`(?:[_-]?key)?["']?(?:\s*=\s*|:\s+|["']:)`+value),
-	newRule(nameWords, `(?i)--[\w-]*`+secretName+`\s+`+value),
-	newRule("curl", `\bcurl\b[^\n|;]*\s(?:-u\s*|--user[ =])["']?[^\s:"']*:([^\s"']+)`),
+	newRule(nameWords, `(?i)`+secretName+`(?:[_-]?key)?["']?(?:\s*=\s*|:\s+|["']:)(?:`+value+`)`),
+	newRule(nameWords, `(?i)--[\w-]*`+secretName+`\s+(?:`+value+`)`),
+	newRule("curl", `\bcurl\b[^\n|;]*\s(?:-u\s*|--user[ =])["']?[^\s:"']*:([^\s`+syntax+`]+)`),
 }
 
 var secretFlag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^--[\w-]*` + secretName + `$`) })

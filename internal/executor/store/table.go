@@ -84,6 +84,16 @@ func (b Bucket) Descend(s *Store, visit func(key, value []byte) bool) error {
 	return b.walk(s, (*bolt.Cursor).Last, (*bolt.Cursor).Prev, visit)
 }
 
+// DescendBelow is Descend from the last key below the given one.
+func (b Bucket) DescendBelow(s *Store, limit string, visit func(key, value []byte) bool) error {
+	return b.walk(s, func(c *bolt.Cursor) ([]byte, []byte) {
+		if key, _ := c.Seek([]byte(limit)); key == nil {
+			return c.Last()
+		}
+		return c.Prev()
+	}, (*bolt.Cursor).Prev, visit)
+}
+
 type move func(*bolt.Cursor) (key, value []byte)
 
 func (b Bucket) walk(s *Store, first, next move, visit func(key, value []byte) bool) error {

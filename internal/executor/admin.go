@@ -1,0 +1,154 @@
+package executor
+
+import (
+	"context"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"paddock/internal/executor/audit"
+	"paddock/internal/fault"
+	"paddock/internal/pb"
+	"paddock/internal/socket"
+	"paddock/internal/tool"
+	"paddock/internal/version"
+)
+
+// admin implements pb.AdminServiceServer.
+type admin struct{ *executor }
+
+// command is an admin rpc: what it takes, and its name in the audit log.
+type command struct {
+	authority pb.Authority
+	action    string
+}
+
+var commandsByMethod = sync.OnceValue(func() map[string]command {
+	wordStart := regexp.MustCompile(`\B[A-Z]`)
+	commands := map[string]command{}
+	for _, method := range tool.Methods() {
+		commands[tool.MethodName(method)] = command{
+			authority: proto.GetExtension(method.Options(), pb.E_Authority).(pb.Authority),
+			action:    strings.ToLower(wordStart.ReplaceAllString(string(method.Name()), "_$0")),
+		}
+	}
+	return commands
+})
+
+func (e *executor) interceptAdmin(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	cmd, typed := commandsByMethod()[info.FullMethod], request.(proto.Message)
+	if cmd.authority == pb.Authority_AUTHORITY_UNSPECIFIED {
+		return nil, fault.New(fault.Denied, "%s is not an operator's command", info.FullMethod)
+	}
+	if err := e.activity.begin(); err != nil {
+		return nil, err
+	}
+	defer e.activity.end()
+
+	err := tool.Validate(typed)
+	if err == nil && cmd.authority == pb.Authority_AUTHORITY_WIDEN {
+		err = e.checkPassphrase(ctx, strings.ReplaceAll(cmd.action, "_", " "))
+	}
+	var reply proto.Message
+	if err == nil {
+		reply, err = handle(ctx, request, handler)
+	}
+	if cmd.authority != pb.Authority_AUTHORITY_READ {
+		record := &pb.AuditRecord{Action: cmd.action, Arguments: audit.Arguments(typed)}
+		if named, ok := reply.(interface{ GetWorkspace() *pb.Workspace }); ok {
+			record.WorkspaceId = named.GetWorkspace().GetId()
+		}
+		// Narrowing must work with the disk full, and a widening has just been written to it.
+		_ = e.recordOperator(record, err)
+	}
+	if err != nil {
+		return nil, fault.From(err)
+	}
+	return reply, nil
+}
+
+func (e *executor) recordOperator(record *pb.AuditRecord, err error) error {
+	record.Kind, record.Caller = pb.AuditKind_AUDIT_KIND_OPERATOR, audit.Operator
+	return e.store.Wait(e.audit.Append(withOutcome(record, nil, err), nil).Ticket)
+}
+
+// checkPassphrase checks the one that came with a command. why completes "the passphrase is needed to".
+func (e *executor) checkPassphrase(ctx context.Context, why string) error {
+	return e.passphrase.Check(socket.Passphrase(ctx), why, time.Now())
+}
+
+func (a admin) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
+	set, err := a.passphrase.IsSet()
+	return &pb.GetStatusResponse{
+		Version: version.Name, Pid: uint32(os.Getpid()), Started: timestamppb.New(a.started), StateDir: string(a.state),
+		OnDemand: new(a.onDemand), Killed: new(a.latch.Thrown()), PassphraseSet: &set,
+		Workspaces: new(uint32(len(a.registry.List()))), RunningJobs: new(uint32(a.jobs.Running())), AuditRecords: new(a.audit.Len()),
+	}, err
+}
+
+func (a admin) Shutdown(context.Context, *pb.ShutdownRequest) (*pb.ShutdownResponse, error) {
+	a.activity.stop()
+	return &pb.ShutdownResponse{}, nil
+}
+
+func (a admin) Kill(context.Context, *pb.KillRequest) (*pb.KillResponse, error) {
+	if !a.latch.Thrown() {
+		if err := a.latch.Throw(); err != nil {
+			// With no latch to hold them off, calls can only be stopped by stopping.
+			a.activity.stop()
+			return nil, err
+		}
+	}
+	return &pb.KillResponse{JobsEnded: new(uint32(a.followLatch()))}, nil
+}
+
+func (a admin) Resume(context.Context, *pb.ResumeRequest) (*pb.ResumeResponse, error) {
+	return &pb.ResumeResponse{}, a.resume()
+}
+
+func (a admin) SetPassphrase(ctx context.Context, req *pb.SetPassphraseRequest) (*pb.SetPassphraseResponse, error) {
+	return &pb.SetPassphraseResponse{}, a.passphrase.Set(socket.Passphrase(ctx), string(req.GetNewPassphrase()), time.Now())
+}
+
+func (a admin) ListAllJobs(context.Context, *pb.ListAllJobsRequest) (*pb.ListAllJobsResponse, error) {
+	return &pb.ListAllJobsResponse{Jobs: a.jobs.All()}, nil
+}
+
+func (a admin) StopAnyJob(ctx context.Context, req *pb.StopAnyJobRequest) (*pb.StopAnyJobResponse, error) {
+	stopped, err := a.jobs.Stop(ctx, req.GetJobId())
+	return &pb.StopAnyJobResponse{Job: stopped}, err
+}
+
+func (a admin) ReadAudit(ctx context.Context, req *pb.ReadAuditRequest) (*pb.ReadAuditResponse, error) {
+	filter := req.GetFilter()
+	if ref := filter.GetWorkspace(); ref != "" {
+		ws, err := a.registry.FindEver(ref)
+		if err != nil {
+			return nil, err
+		}
+		filter.Workspace = ws.GetId()
+	}
+	if req.GetLast() > 0 {
+		return a.audit.Last(ctx, filter, int(req.GetLast()))
+	}
+	if req.GetWait() {
+		select {
+		case <-a.audit.After(req.GetAfterSeq()):
+		case <-a.activity.stopping:
+			return nil, errStopping
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return a.audit.Page(filter, req.GetAfterSeq())
+}
+
+func (a admin) VerifyAudit(ctx context.Context, req *pb.VerifyAuditRequest) (*pb.VerifyAuditResponse, error) {
+	return a.audit.Verify(ctx, req.GetHash(), req.GetSeq())
+}

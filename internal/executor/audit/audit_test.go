@@ -1,0 +1,91 @@
+package audit
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"paddock/internal/executor/store"
+	"paddock/internal/executor/store/storetest"
+	"paddock/internal/fault"
+	"paddock/internal/pb"
+)
+
+func filled(t *testing.T, records int) *Log {
+	t.Helper()
+	s := storetest.New(t)
+	var log *Log
+	for i := range records {
+		// The chain must go on where it was after a restart.
+		if i == 0 || i == records/2 {
+			err := s.Flush()
+			if log, _ = Open(s); err != nil {
+				t.Fatal(err)
+			}
+		}
+		log.Event(fmt.Sprint("action", i%1000), "", "")
+	}
+	return log
+}
+
+func TestPagesAndTailsCrossTransactions(t *testing.T) {
+	const records = 2*maxVisits + 500
+	log := filled(t, records)
+	filter := &Filter{Action: "action7"}
+	var paged []uint64
+	for page := (&pb.ReadAuditResponse{More: true}); page.GetMore(); {
+		var err error
+		if page, err = log.Page(filter, page.GetNextSeq()); err != nil {
+			t.Fatal(err)
+		}
+		for _, entry := range page.GetEntries() {
+			paged = append(paged, entry.GetRecord().GetSeq())
+		}
+	}
+	last, err := log.Last(t.Context(), filter, 100)
+	if err != nil || len(paged) != 41 || len(last.GetEntries()) != 41 || last.GetNextSeq() != records {
+		t.Fatalf("%d paged and %d last: %v", len(paged), len(last.GetEntries()), err)
+	}
+	for i, seq := range paged {
+		if want := uint64(i*1000 + 8); seq != want || last.GetEntries()[i].GetRecord().GetSeq() != want {
+			t.Errorf("match %d is record %d", i, seq)
+		}
+	}
+	verified, err := log.Verify(t.Context(), last.GetEntries()[30].GetHash(), 0)
+	if err != nil || verified.GetRecords() != records || verified.GetMatchedSeq() != 30_008 {
+		t.Errorf("got %v, %v", verified, err)
+	}
+}
+
+func TestVerifyNamesTheFirstBreak(t *testing.T) {
+	for want, damage := range map[string]store.Change{
+		"record 1 is missing":     store.Audit.Delete(store.Number(1)),
+		"record 4 is missing":     store.Audit.Delete(store.Number(4)),
+		"record 9 does not match": store.Audit.Put(store.Number(9), make([]byte, 40)),
+		"not a record":            store.Audit.Put(store.Number(2), nil),
+	} {
+		log := filled(t, 9)
+		log.store.Queue(damage)
+		if _, err := log.Verify(t.Context(), "", 0); !fault.Is(err, fault.Conflict) || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}
+
+func TestSummariesFollowTheOptions(t *testing.T) {
+	const hashOfX = "sha256:2d711642b726b04401627ca9fbac32f5c8530fb1903cc4db02258717921a4881 (1 bytes)"
+	for got, want := range map[string]string{
+		Arguments(&pb.EditFilesRequest{Edits: []*pb.Edit{{Path: "a", Old: "x"}}}):             `{"edits":[{"path":"a","old":"` + hashOfX + `"}]}`,
+		Arguments(&pb.SetPassphraseRequest{NewPassphrase: []byte("x")}):                       `{}`,
+		Arguments(&pb.RunJobRequest{Argv: []string{"a", "--token", "x", "b"}}):                `{"argv":["a","--token","[masked]","b"]}`,
+		Result(&pb.EditFilesResponse{Files: []*pb.ChangedFile{{Path: "a"}}, Diff: "content"}): `{"files":[{"path":"a"}]}`,
+	} {
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	huge := strings.Repeat("x", 100<<10)
+	if got := Arguments(&pb.RunJobRequest{Argv: []string{huge, huge, huge, huge, "last"}}); len(got) > maxKeptBytes || !strings.Contains(got, "last") {
+		t.Errorf("a huge request is kept in %d bytes", len(got))
+	}
+}

@@ -1,0 +1,182 @@
+// Package executor is the process that decides everything. It alone holds the
+// store, and every call passes its one pipeline before a handler sees it.
+//
+// The operator and this process are trusted. A request, a workspace's content and
+// whatever a job does are not.
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"paddock/internal/executor/audit"
+	"paddock/internal/executor/auth"
+	"paddock/internal/executor/job"
+	"paddock/internal/executor/notice"
+	"paddock/internal/executor/registry"
+	"paddock/internal/executor/replay"
+	"paddock/internal/executor/site"
+	"paddock/internal/executor/store"
+	"paddock/internal/executor/toolchain"
+	"paddock/internal/fault"
+	"paddock/internal/latch"
+	"paddock/internal/paths"
+	"paddock/internal/pb"
+	"paddock/internal/sandbox/native"
+	"paddock/internal/tool"
+)
+
+// executor is the running process's parts.
+type executor struct {
+	state    paths.State
+	hostname string
+	started  time.Time
+	built    time.Time
+	onDemand bool
+
+	store      *store.Store
+	latch      *latch.Latch
+	audit      *audit.Log
+	replay     *replay.Book
+	tokens     auth.Tokens
+	passphrase *auth.Passphrase
+	registry   *registry.Registry
+	notices    *notice.Board
+	host       *toolchain.Host
+	jobs       *job.Table
+	sites      *site.Sites
+
+	activity activity
+	killer   killer
+	// floodLog thins out the records of calls that no caller's rate limit bounds.
+	floodLog *rate.Limiter
+}
+
+// open builds the executor and finishes what a crash left. The caller holds the executor's lock.
+func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, err error) {
+	e := &executor{state: state, started: time.Now(), onDemand: onDemand, floodLog: rate.NewLimiter(10, 200)}
+	e.activity.start(e.started)
+	if e.hostname, err = os.Hostname(); err != nil {
+		return nil, err
+	}
+	binaries, err := e.findBinaries()
+	if err != nil {
+		return nil, err
+	}
+	homes, err := homeDirectories()
+	if err != nil {
+		return nil, err
+	}
+	if e.store, err = store.Open(state.Store()); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = e.store.Close()
+		}
+	}()
+	if e.latch, err = latch.Open(state.Latch()); err != nil {
+		return nil, err
+	}
+	if e.audit, err = audit.Open(e.store); err != nil {
+		return nil, err
+	}
+	if e.registry, err = registry.Open(e.store, state, homes); err != nil {
+		return nil, err
+	}
+	e.replay, e.passphrase, e.notices = replay.New(e.store), auth.NewPassphrase(e.store), notice.New(e.store)
+	e.host = toolchain.Detect(ctx, toolchain.Config{Home: homes[0], State: state, Environ: os.Environ()})
+	e.sites = site.New(site.Config{
+		State: state, Store: e.store, Host: e.host, Binaries: binaries,
+		Workspace: e.registry.Get, Workspaces: e.registry.List, EndJobs: e.endJobs, Quarantined: e.quarantined,
+	})
+
+	if _, err := native.EndRecorded(state.Sandboxes()); err != nil {
+		slog.Warn("ending what an earlier executor left running", "error", err)
+	}
+	if e.jobs, err = job.Open(job.Config{Store: e.store, LogDir: state.JobLogs(), Ended: e.jobEnded}); err != nil {
+		return nil, err
+	}
+	return e, e.recoverAttempts(ctx)
+}
+
+func (e *executor) findBinaries() (binaries []string, err error) {
+	for _, name := range paths.Programs {
+		path, err := paths.Program(name)
+		if err != nil {
+			return nil, err
+		}
+		binaries = append(binaries, path)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	info, err := os.Stat(self)
+	if err != nil {
+		return nil, err
+	}
+	e.built = info.ModTime()
+	return binaries, nil
+}
+
+// homeDirectories is HOME, and the account's own home where a client has pointed HOME elsewhere.
+func homeDirectories() ([]string, error) {
+	home, err := paths.Home()
+	if err != nil {
+		return nil, err
+	}
+	homes := []string{home}
+	if account, err := user.Current(); err == nil && filepath.IsAbs(account.HomeDir) && account.HomeDir != "/" {
+		homes = append(homes, filepath.Clean(account.HomeDir))
+	}
+	return slices.Compact(homes), nil
+}
+
+func (e *executor) close() error {
+	e.sites.CloseAll(errStopping)
+	return errors.Join(e.store.Close(), e.latch.Close())
+}
+
+// endJobs ends the jobs of one workspace, or of all if its id is empty.
+func (e *executor) endJobs(workspaceID string, why *fault.Error) {
+	state := pb.JobState_JOB_STATE_STOPPED
+	if why == errStopping {
+		state = pb.JobState_JOB_STATE_INTERRUPTED
+	}
+	e.jobs.EndAll(func(j *pb.Job) bool { return workspaceID == "" || j.GetWorkspaceId() == workspaceID }, state, why.Message)
+}
+
+func (e *executor) jobEnded(j *pb.Job) {
+	e.activity.touch()
+	e.audit.Append(&pb.AuditRecord{
+		Kind: pb.AuditKind_AUDIT_KIND_EVENT, Action: "job_ended",
+		RequestId: j.GetRequestId(), Caller: j.GetCaller(), WorkspaceId: j.GetWorkspaceId(),
+		Result: string(tool.JSON(&pb.JobReply{JobId: j.GetId(), State: j.GetState(), ExitCode: j.ExitCode})),
+	}, nil)
+	if j.GetState() == pb.JobState_JOB_STATE_INTERRUPTED {
+		e.notify(j.GetWorkspaceId(), j.GetCaller(),
+			fmt.Sprintf("job %s was interrupted when the executor stopped; job_read has its output: %s", j.GetId(), j.GetCommand()))
+	}
+}
+
+func (e *executor) quarantined(ws *pb.Workspace, file *pb.Quarantined) {
+	note := site.QuarantineNote(ws, file)
+	e.audit.Event("quarantine", ws.GetId(), note)
+	e.notify(ws.GetId(), "", note)
+}
+
+func (e *executor) notify(workspaceID, caller, text string) {
+	if err := e.notices.Post(workspaceID, caller, text); err != nil {
+		slog.Warn("storing a notice", "error", err)
+	}
+}

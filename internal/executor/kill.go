@@ -1,0 +1,50 @@
+package executor
+
+import (
+	"sync"
+
+	"paddock/internal/fault"
+)
+
+var errKilled = fault.New(fault.Killed, "the operator threw the kill switch").
+	WithHint("nothing runs until the operator runs `adminctl resume`")
+
+// killer remembers whether the thrown latch has been acted on.
+type killer struct {
+	mu     sync.Mutex
+	halted bool
+	// ended counts the jobs that the last halt found running.
+	ended int
+}
+
+// followLatch halts everything if the latch has been thrown, by whichever
+// process, and returns how many jobs that ended.
+func (e *executor) followLatch() int {
+	e.killer.mu.Lock()
+	defer e.killer.mu.Unlock()
+	thrown := e.latch.Thrown()
+	if thrown && !e.killer.halted {
+		e.killer.ended = e.jobs.Running()
+		e.tokens.RevokeAll()
+		e.sites.CloseAll(errKilled)
+		e.audit.Event("halted", "", errKilled.Message)
+	}
+	e.killer.halted = thrown
+	return e.killer.ended
+}
+
+// resume clears the latch, but not before the halt that it stood for is complete.
+func (e *executor) resume() error {
+	e.followLatch()
+	e.killer.mu.Lock()
+	defer e.killer.mu.Unlock()
+	e.killer.halted = false
+	return e.latch.Reset()
+}
+
+func (e *executor) checkLatch() error {
+	if e.latch.Thrown() {
+		return errKilled
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"google.golang.org/protobuf/proto"
+
+	"paddock/internal/executor/audit"
+	"paddock/internal/executor/replay"
+	"paddock/internal/executor/store"
+	"paddock/internal/executor/workspace"
+	"paddock/internal/fault"
+	"paddock/internal/pb"
+	"paddock/internal/tool"
+)
+
+// mutate is the pipeline's second half for a call that may change something:
+// replay, a durable intent, the handler, the outcome.
+func (e *executor) mutate(ctx context.Context, p *passage) (proto.Message, error) {
+	attempt := &pb.Attempt{
+		RequestId: p.call.ID, Caller: p.call.Caller, WorkspaceId: p.call.Workspace.GetId(), Tool: p.tool.GetName(), Receipt: p.receipt,
+	}
+	if keyed, ok := p.request.(interface{ GetRequestKey() string }); ok {
+		attempt.RequestKey = keyed.GetRequestKey()
+	}
+	var unstored *pb.Attempt
+	if p.call.Keyed = attempt.GetRequestKey() != ""; p.call.Keyed {
+		attempt.RequestDigest = replay.Digest(attempt.GetTool(), attempt.GetWorkspaceId(), p.request)
+		earlier, err := e.replay.Claim(ctx, attempt)
+		if err != nil {
+			return nil, err
+		}
+		if earlier != nil {
+			return p.replay(earlier)
+		}
+		defer func() { e.replay.Release(attempt, unstored) }()
+		// A client that gave up on a keyed call will ask again, and must find it finished.
+		ctx = context.WithoutCancel(ctx)
+	}
+
+	intent := p.record(pb.AuditKind_AUDIT_KIND_INTENT)
+	intent.Arguments = audit.Arguments(p.request)
+	p.recorded = true
+	mark := e.audit.Append(intent, func(mark audit.Mark) []store.Change {
+		p.receipt.AuditSeq, p.receipt.AuditHash = mark.Seq, mark.Hash
+		return []store.Change{replay.Open(attempt)}
+	})
+	if err := e.store.Wait(mark.Ticket); err != nil {
+		p.receipt.AuditSeq, p.receipt.AuditHash = 0, ""
+		e.conclude(attempt, nil, err, false)
+		return nil, err
+	}
+
+	journaled := false
+	p.call.Journal = func(plan *pb.FilePlan, reply proto.Message) error {
+		journaled, attempt.Plan, attempt.Reply = true, plan, store.Encode(reply)
+		return e.store.Write(replay.Open(attempt))
+	}
+	reply, err := p.run(ctx)
+
+	// A call that was only told to come back later must be able to.
+	ran := !fault.Is(err, fault.RateLimited) && !fault.Is(err, fault.ApprovalRequired)
+	ticket := e.conclude(attempt, reply, err, ran)
+	// The caller needs the result, whether or not the disk takes it: the intent is on record either way.
+	if (p.call.Keyed || journaled) && e.store.Wait(ticket) != nil && ran {
+		unstored = attempt
+	}
+	return reply, err
+}
+
+// conclude records how an attempt ended. Its key may run again unless it ran.
+func (e *executor) conclude(attempt *pb.Attempt, reply proto.Message, err error, ran bool) store.Ticket {
+	changes := []store.Change{replay.Forget(attempt)}
+	if ran && attempt.GetRequestKey() != "" {
+		if attempt.Reply = nil; err != nil {
+			attempt.Fault = fault.From(err).Proto()
+		} else {
+			attempt.Reply = store.Encode(reply)
+		}
+		changes = replay.Close(attempt)
+	}
+	return e.audit.Append(withOutcome(&pb.AuditRecord{
+		Kind: pb.AuditKind_AUDIT_KIND_OUTCOME, RequestId: attempt.GetRequestId(), Caller: attempt.GetCaller(),
+		WorkspaceId: attempt.GetWorkspaceId(), Action: attempt.GetTool(),
+	}, reply, err), func(audit.Mark) []store.Change { return changes }).Ticket
+}
+
+// replay answers with an earlier call's result and receipt.
+func (p *passage) replay(earlier *pb.Attempt) (proto.Message, error) {
+	p.receipt = proto.CloneOf(earlier.GetReceipt())
+	p.receipt.Replayed = true
+	if earlier.GetFault() != nil {
+		return nil, fault.FromProto(earlier.GetFault())
+	}
+	return storedReply(p.tool, earlier)
+}
+
+func storedReply(t *tool.Tool, attempt *pb.Attempt) (proto.Message, error) {
+	reply := t.Reply.New().Interface()
+	return reply, proto.Unmarshal(attempt.GetReply(), reply)
+}
+
+// recoverAttempts gives an outcome to every mutation that a crash left without one.
+func (e *executor) recoverAttempts(ctx context.Context) error {
+	var attempts []*pb.Attempt
+	if err := store.OpenAttempts.Each(e.store, "", func(_ string, a *pb.Attempt) { attempts = append(attempts, a) }); err != nil {
+		return err
+	}
+	for _, attempt := range attempts {
+		reply, ran, err := e.reconcile(ctx, attempt)
+		e.conclude(attempt, reply, err, ran)
+	}
+	return e.store.Flush()
+}
+
+func (e *executor) reconcile(ctx context.Context, attempt *pb.Attempt) (reply proto.Message, ran bool, err error) {
+	unknown := fault.New(fault.OutcomeUnknown, "the executor stopped while this call ran, and it will not be run again").
+		WithHint("check what it did; to run it again, use a new request_key")
+	t, err := tool.Named(attempt.GetTool())
+	if err != nil || t.GetScope() != pb.Scope_SCOPE_WRITE || attempt.GetWorkspaceId() == "" {
+		return nil, true, unknown
+	}
+	outcome, err := e.recoverFiles(ctx, attempt)
+	planned := attempt.GetPlan() != nil
+	switch {
+	case err == nil && planned && outcome == workspace.Landed:
+		reply, err := storedReply(t, attempt)
+		return reply, true, err
+	case err == nil && t.GetJournaled() && (planned && outcome == workspace.Untouched || !planned && attempt.GetRequestKey() != ""):
+		return nil, false, fault.New(fault.Unavailable, "the executor stopped before this call changed anything")
+	case err != nil:
+		slog.Warn("recovering a call", "request", attempt.GetRequestId(), "error", err)
+	}
+	if planned {
+		e.notify(attempt.GetWorkspaceId(), attempt.GetCaller(), fmt.Sprintf(
+			"the executor stopped during %s (%s), and its files have changed since, so it was neither finished nor undone", t.GetName(), attempt.GetRequestId()))
+	}
+	return nil, true, unknown
+}
+
+func (e *executor) recoverFiles(ctx context.Context, attempt *pb.Attempt) (outcome workspace.Outcome, err error) {
+	open, err := e.sites.Acquire(attempt.GetWorkspaceId())
+	if err != nil {
+		return outcome, err
+	}
+	defer open.Release()
+	return open.Dir.Recover(ctx, attempt.GetRequestId(), attempt.GetPlan())
+}

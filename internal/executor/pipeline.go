@@ -1,0 +1,283 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"paddock/internal/executor/audit"
+	"paddock/internal/executor/auth"
+	"paddock/internal/executor/call"
+	"paddock/internal/executor/ident"
+	"paddock/internal/executor/registry"
+	"paddock/internal/executor/site"
+	"paddock/internal/fault"
+	"paddock/internal/pb"
+	"paddock/internal/socket"
+	"paddock/internal/tool"
+)
+
+var toolsByMethod = sync.OnceValue(func() map[string]*tool.Tool {
+	tools := map[string]*tool.Tool{}
+	for _, t := range tool.All() {
+		tools[t.Method] = t
+	}
+	return tools
+})
+
+// toolRequest is what the generator requires of every tool's request.
+type toolRequest interface {
+	proto.Message
+	GetWorkspace() string
+}
+
+// passage is one call on its way through the pipeline. Each step fills in more of it.
+type passage struct {
+	tool    *tool.Tool
+	request toolRequest
+	handler grpc.UnaryHandler
+	receipt *pb.Receipt
+
+	// caller is set once the call is authenticated and within its rate limit.
+	caller *auth.Caller
+	call   call.Call
+	site   *site.Site
+	// recorded is set once the call's intent is in the audit log.
+	recorded bool
+}
+
+func (e *executor) interceptLocal(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	if _, isSession := info.Server.(sessions); isSession {
+		return handle(ctx, request, handler)
+	}
+	t := toolsByMethod()[info.FullMethod]
+	typed, ok := request.(toolRequest)
+	if t == nil || !ok {
+		return nil, fault.New(fault.Denied, "%s is not a tool", info.FullMethod)
+	}
+	if err := e.activity.begin(); err != nil {
+		return nil, err
+	}
+	defer e.activity.end()
+
+	p := &passage{tool: t, request: typed, handler: handler}
+	p.call.ID = ident.New("r")
+	p.receipt = &pb.Receipt{RequestId: p.call.ID, Host: e.hostname, Time: timestamppb.Now()}
+	reply, err := e.pass(ctx, p)
+	if !p.recorded {
+		e.recordCall(p, reply, err)
+	}
+	pb.RepairText(p.receipt)
+	_ = socket.SendReceipt(ctx, p.receipt) // It fails only if the client has gone.
+	if err != nil {
+		return nil, fault.From(err)
+	}
+	return reply, nil
+}
+
+// pass is the pipeline. Every tool call takes these steps, in this order.
+func (e *executor) pass(ctx context.Context, p *passage) (proto.Message, error) {
+	if err := e.checkLatch(); err != nil {
+		return nil, err
+	}
+	if err := e.authenticate(ctx, p); err != nil {
+		return nil, err
+	}
+	if err := tool.Validate(p.request); err != nil {
+		return nil, err
+	}
+	if err := checkScope(p); err != nil {
+		return nil, err
+	}
+	if err := e.selectWorkspace(p); err != nil {
+		return nil, err
+	}
+	if p.tool.GetReach() != pb.Reach_REACH_CALLER {
+		if err := e.enter(p); err != nil {
+			return nil, err
+		}
+		defer p.site.Release()
+	}
+	if err := checkSettings(p); err != nil {
+		return nil, err
+	}
+	// A read does not wait for its record, so it needs a log that has been taking them.
+	if err := e.store.Err(); err != nil {
+		return nil, err
+	}
+
+	var reply proto.Message
+	var err error
+	if p.tool.Mutates() {
+		reply, err = e.mutate(ctx, p)
+	} else {
+		reply, err = p.run(ctx)
+	}
+	if e.checkLatch() != nil {
+		return nil, fault.New(fault.Killed, "%s while the call ran", errKilled.Message).WithHint("%s", errKilled.Hint)
+	}
+	return reply, err
+}
+
+func (e *executor) authenticate(ctx context.Context, p *passage) error {
+	caller, err := e.tokens.Caller(socket.Token(ctx))
+	if err != nil {
+		return err
+	}
+	p.call.Caller = caller.ID
+	if err := caller.Allow(); err != nil {
+		return err
+	}
+	p.caller, p.call.Scopes, p.call.Unavailable = caller, caller.Scopes, caller.Problems
+	return nil
+}
+
+func checkScope(p *passage) error {
+	if slices.Contains(p.caller.Scopes, p.tool.GetScope()) {
+		return nil
+	}
+	scope := tool.Name(p.tool.GetScope())
+	return fault.New(fault.Denied, "%s needs the scope %s, which this connection lacks", p.tool.GetName(), scope).
+		WithHint("the operator can add %s to --scopes in the client's configuration", scope)
+}
+
+func (e *executor) selectWorkspace(p *passage) error {
+	for _, id := range p.caller.Workspaces {
+		p.call.Workspaces = append(p.call.Workspaces, e.registry.Get(id))
+	}
+	names := func() string {
+		var names []string
+		for _, ws := range p.call.Workspaces {
+			names = append(names, ws.GetName())
+		}
+		return strings.Join(names, ", ")
+	}
+	switch ref := p.request.GetWorkspace(); {
+	case ref != "":
+		if p.call.Workspace = registry.Match(p.call.Workspaces, ref); p.call.Workspace == nil {
+			return fault.New(fault.NotFound, "this connection has no workspace %q", ref).
+				WithHint("%s", strings.Join(append([]string{"it has " + names()}, p.caller.Problems...), "; "))
+		}
+	case p.tool.GetReach() == pb.Reach_REACH_CALLER:
+		return anyUsable(p.call.Workspaces)
+	case len(p.call.Workspaces) == 1:
+		p.call.Workspace = p.call.Workspaces[0]
+	default:
+		return fault.New(fault.InvalidArgument, "this connection has several workspaces").
+			WithHint("set workspace to one of %s", names())
+	}
+	p.receipt.Workspace = p.call.Workspace.GetName()
+	return registry.Usable(p.call.Workspace, time.Now())
+}
+
+func anyUsable(workspaces []*pb.Workspace) (err error) {
+	for _, ws := range workspaces {
+		if err = registry.Usable(ws, time.Now()); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// enter opens the workspace's site. Whoever takes authority away does so before
+// closing the site, so a call that still has it after entering is one that the
+// closing will end.
+func (e *executor) enter(p *passage) (err error) {
+	id := p.call.Workspace.GetId()
+	if p.site, err = e.sites.Acquire(id); err != nil {
+		return err
+	}
+	p.call.Workspace = e.registry.Get(id)
+	if err := errors.Join(e.checkLatch(), registry.Usable(p.call.Workspace, time.Now())); err != nil {
+		p.site.Release()
+		return err
+	}
+	p.call.Dir = p.site.Dir
+	p.call.Launch = p.site.Launcher(slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE))
+	return nil
+}
+
+func checkSettings(p *passage) error {
+	if ws := p.call.Workspace; p.tool.GetScope() == pb.Scope_SCOPE_WRITE && ws.GetSettings().GetReadOnly() {
+		return errReadOnly(ws)
+	}
+	return nil
+}
+
+func errReadOnly(ws *pb.Workspace) *fault.Error {
+	return fault.New(fault.Denied, "the workspace %s is read-only", ws.GetName()).
+		WithHint("the operator can lift that with %s", fault.Command("adminctl", "workspace", "set", ws.GetPath(), "--read-only=false"))
+}
+
+// run calls the handler.
+func (p *passage) run(ctx context.Context) (proto.Message, error) {
+	if p.site != nil {
+		var unbind context.CancelFunc
+		ctx, unbind = p.site.Bind(ctx)
+		defer unbind()
+	}
+	reply, err := handle(call.With(ctx, &p.call), p.request, p.handler)
+	if why, closed := errors.AsType[*fault.Error](context.Cause(ctx)); closed && err != nil {
+		return nil, why
+	}
+	return reply, err
+}
+
+// handle keeps a handler's panic from taking every caller's jobs down with it.
+func handle(ctx context.Context, request any, handler grpc.UnaryHandler) (reply proto.Message, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			slog.Error("a handler panicked", "request", fmt.Sprintf("%T", request), "cause", cause, "stack", string(debug.Stack()))
+			reply, err = nil, fault.New(fault.Internal, "the call failed inside Paddock").
+				WithHint("this is a bug; the executor's log has the details")
+		}
+	}()
+	result, err := handler(ctx, request)
+	if err != nil {
+		return nil, fault.From(err)
+	}
+	reply = result.(proto.Message)
+	pb.RepairText(reply)
+	return reply, nil
+}
+
+// record starts an audit record of the call.
+func (p *passage) record(kind pb.AuditKind) *pb.AuditRecord {
+	return &pb.AuditRecord{
+		Kind: kind, RequestId: p.call.ID, Caller: p.call.Caller, WorkspaceId: p.call.Workspace.GetId(), Action: p.tool.GetName(),
+	}
+}
+
+func withOutcome(record *pb.AuditRecord, reply proto.Message, err error) *pb.AuditRecord {
+	if err != nil {
+		failure := fault.From(err)
+		record.Error, record.Message = failure.Code, failure.Proto().GetMessage()
+	} else if reply != nil {
+		record.Result = audit.Result(reply)
+	}
+	return record
+}
+
+// recordCall records a call that changed nothing.
+func (e *executor) recordCall(p *passage, reply proto.Message, err error) {
+	record := withOutcome(p.record(pb.AuditKind_AUDIT_KIND_CALL), reply, err)
+	if p.caller != nil && e.store.Err() == nil {
+		record.Arguments = audit.Arguments(p.request)
+	} else if !e.floodLog.Allow() || e.store.Err() != nil {
+		return
+	}
+	if p.receipt.GetReplayed() {
+		record.Message = strings.TrimSuffix("a repeat of "+p.receipt.GetRequestId()+": "+record.GetMessage(), ": ")
+	}
+	e.audit.Append(record, nil)
+}

@@ -1,0 +1,141 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"paddock/internal/executor/auth"
+	"paddock/internal/fault"
+	"paddock/internal/paths"
+	"paddock/internal/pb"
+	"paddock/internal/version"
+)
+
+// ErrRunning means that another executor has this state directory.
+var ErrRunning = fault.New(fault.Conflict, "an executor is already running").WithHint("`adminctl stop` ends it")
+
+const defaultIdleExit = 10 * time.Minute
+
+// Run is the executor's main. It returns when ctx ends, when it is told to stop or,
+// if it was started on demand, when it has been idle.
+func Run(ctx context.Context, args []string, stdout io.Writer) (err error) {
+	flags := flag.NewFlagSet(paths.Executor, flag.ContinueOnError)
+	onDemand := flags.Bool("on-demand", false, "exit when idle, and make way for a newer executor")
+	readyFD := flags.Int("ready-fd", -1, "close this descriptor once the sockets listen, or write the error to it")
+	reset := flags.Bool("reset-passphrase", false, "forget the passphrase, take back every widening, and exit")
+	showVersion := flags.Bool("version", false, "print the version")
+	switch err := flags.Parse(args); {
+	case errors.Is(err, flag.ErrHelp):
+		return nil
+	case err != nil || flags.NArg() > 0:
+		return fault.New(fault.InvalidArgument, "cannot use the arguments %q", args).WithHint("`adminctl up` runs the executor")
+	case *showVersion:
+		_, err := fmt.Fprintln(stdout, paths.Executor, version.Name)
+		return err
+	}
+
+	ready := newReadiness(*readyFD)
+	defer func() { ready.report(err) }()
+	idleExit, err := idleExitSetting()
+	if err != nil {
+		return err
+	}
+	state, err := paths.FindState()
+	if err == nil {
+		state, err = state.Create()
+	}
+	if err != nil {
+		return fault.New(fault.Unavailable, "%v", err).WithHint("set PADDOCK_HOME to a directory that you can write")
+	}
+	if err := lock(state); err != nil {
+		return err
+	}
+
+	e, err := open(ctx, state, *onDemand)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, e.close()) }()
+	if *reset {
+		return e.resetPassphrase()
+	}
+	return e.serve(ctx, idleExit, func() {
+		slog.Info("listening", "version", version.Name, "pid", os.Getpid(), "state", string(state))
+		ready.report(nil)
+	})
+}
+
+func idleExitSetting() (time.Duration, error) {
+	setting := os.Getenv("PADDOCK_IDLE_EXIT")
+	if setting == "" {
+		return defaultIdleExit, nil
+	}
+	idle, err := time.ParseDuration(setting)
+	if err != nil || idle <= 0 {
+		return 0, fault.New(fault.InvalidArgument, "PADDOCK_IDLE_EXIT is %q", setting).WithHint("give a duration such as 10m")
+	}
+	return idle, nil
+}
+
+// lock makes this the state directory's one executor until the process is gone.
+func lock(state paths.State) error {
+	// A bare descriptor, since a collected os.File would let go of the lock.
+	fd, err := syscall.Open(state.ExecutorLock(), syscall.O_RDWR|syscall.O_CREAT|syscall.O_CLOEXEC, 0o600)
+	if err != nil {
+		return fault.New(fault.Unavailable, "cannot open %s: %v", state.ExecutorLock(), err).
+			WithHint("set PADDOCK_HOME to a directory that you can write")
+	}
+	if err := syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		return ErrRunning
+	} else if err != nil {
+		return fmt.Errorf("locking %s: %w", state.ExecutorLock(), err)
+	}
+	// Written over the old one before that is cut, which needs no free block.
+	pid := strconv.Itoa(os.Getpid()) + "\n"
+	if _, err := syscall.Pwrite(fd, []byte(pid), 0); err != nil {
+		return fmt.Errorf("writing %s: %w", state.ExecutorLock(), err)
+	}
+	return syscall.Ftruncate(fd, int64(len(pid)))
+}
+
+// readiness tells whoever started the executor how its start went.
+type readiness struct{ file *os.File }
+
+func newReadiness(fd int) *readiness {
+	if fd < 0 {
+		return &readiness{}
+	}
+	syscall.CloseOnExec(fd)
+	return &readiness{os.NewFile(uintptr(fd), "ready")}
+}
+
+func (r *readiness) report(err error) {
+	if r.file == nil {
+		return
+	}
+	if err != nil && !errors.Is(err, ErrRunning) {
+		encoded, _ := proto.Marshal(fault.From(err).Proto()) // Proto has made its text valid.
+		_, _ = r.file.Write(encoded)
+	}
+	r.file.Close()
+	r.file = nil
+}
+
+// resetPassphrase takes back what the old passphrase allowed before it forgets it.
+func (e *executor) resetPassphrase() error {
+	if err := e.registry.TakeBackWidenings(); err != nil {
+		return err
+	}
+	e.store.Queue(auth.ForgetPassphrase())
+	return e.recordOperator(&pb.AuditRecord{Action: "reset_passphrase"}, nil)
+}

@@ -1,0 +1,131 @@
+package executor
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"paddock/internal/executor/registry"
+	"paddock/internal/executor/tools/content"
+	"paddock/internal/executor/tools/find"
+	"paddock/internal/executor/tools/info"
+	"paddock/internal/executor/tools/jobs"
+	"paddock/internal/executor/tools/manage"
+	"paddock/internal/fault"
+	"paddock/internal/pb"
+	"paddock/internal/socket"
+)
+
+const (
+	// tick bounds how long a latch thrown without a word, or an expiry, goes unseen.
+	tick = 250 * time.Millisecond
+	// lastReplies is how long clients get to read the answers to their last calls.
+	lastReplies = 2 * time.Second
+)
+
+// localServer is all that a client of the operator's own user may ask.
+func (e *executor) localServer() *grpc.Server {
+	server := socket.Server(e.interceptLocal)
+	pb.RegisterSessionServiceServer(server, sessions{e})
+	pb.RegisterInfoServiceServer(server, info.Service{Sites: e.sites, Notices: e.notices, Hostname: e.hostname})
+	pb.RegisterContentServiceServer(server, content.Service{})
+	pb.RegisterFindServiceServer(server, find.Service{})
+	pb.RegisterManageServiceServer(server, manage.Service{})
+	pb.RegisterJobServiceServer(server, jobs.Service{Table: e.jobs})
+	return server
+}
+
+// adminServer is all that the operator may ask.
+func (e *executor) adminServer() *grpc.Server {
+	server := socket.Server(e.interceptAdmin)
+	pb.RegisterAdminServiceServer(server, admin{e})
+	return server
+}
+
+func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func()) error {
+	servers := map[string]*grpc.Server{e.state.LocalSocket(): e.localServer(), e.state.AdminSocket(): e.adminServer()}
+	defer e.stop(servers)
+	failed := make(chan error, len(servers))
+	for path, server := range servers {
+		listener, err := socket.Listen(path)
+		if err != nil {
+			return fault.New(fault.Unavailable, "cannot listen at %s: %v", path, err).
+				WithHint("set PADDOCK_HOME to a directory on a local disk")
+		}
+		go func() { failed <- server.Serve(listener) }()
+	}
+	ready()
+
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	var pruned time.Time
+	expired := map[string]bool{}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-e.activity.stopping:
+			return nil
+		case err := <-failed:
+			return err
+		case now := <-ticker.C:
+			e.followLatch()
+			e.endExpired(now, expired)
+			if e.onDemand {
+				e.activity.stopIfIdle(idleExit, e.jobs.Running)
+			}
+			if now.Sub(pruned) > time.Hour {
+				pruned = now
+				if err := e.replay.Prune(now); err != nil {
+					slog.Warn("forgetting old request keys", "error", err)
+				}
+			}
+		}
+	}
+}
+
+// stop refuses new calls, ends the running ones and lets their answers out.
+func (e *executor) stop(servers map[string]*grpc.Server) {
+	e.activity.stop()
+	for path := range servers {
+		_ = os.Remove(path)
+	}
+	e.sites.CloseAll(errStopping)
+	var stopping sync.WaitGroup
+	for _, server := range servers {
+		stopping.Go(func() {
+			defer time.AfterFunc(lastReplies, server.Stop).Stop()
+			server.GracefulStop()
+		})
+	}
+	stopping.Wait()
+	e.activity.running.Wait()
+}
+
+// endExpired ends what relied on each workspace whose time is over. ended holds
+// those that it has dealt with.
+func (e *executor) endExpired(now time.Time, ended map[string]bool) {
+	for _, ws := range e.registry.List() {
+		if !registry.Expired(ws, now) {
+			delete(ended, ws.GetId())
+			continue
+		}
+		if ended[ws.GetId()] {
+			continue
+		}
+		ended[ws.GetId()] = true
+		e.sites.Close(ws.GetId(), fault.From(registry.Usable(ws, now)))
+		if ws.GetSettings().GetExpires().AsTime().After(e.started) || ws.GetScratch() {
+			e.audit.Event("workspace_expired", ws.GetId(), ws.GetPath())
+		}
+		if ws.GetScratch() {
+			if _, err := e.removeWorkspace(ws.GetId()); err != nil {
+				slog.Warn("deleting an expired scratch workspace", "error", err)
+			}
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package executor
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"paddock/internal/executor/audit"
+	"paddock/internal/executor/auth"
+	"paddock/internal/executor/registry"
+	"paddock/internal/fault"
+	"paddock/internal/pb"
+	"paddock/internal/tool"
+	"paddock/internal/version"
+)
+
+const maxSessionDirectories = 64
+
+// sessions implements pb.SessionServiceServer. Its authority is the local socket's: the operator's own user.
+type sessions struct{ *executor }
+
+func (s sessions) Greet(context.Context, *pb.GreetRequest) (*pb.GreetResponse, error) {
+	return &pb.GreetResponse{Version: version.Name, Built: timestamppb.New(s.built), OnDemand: s.onDemand, Pid: uint32(os.Getpid())}, nil
+}
+
+func (s sessions) Yield(context.Context, *pb.YieldRequest) (*pb.YieldResponse, error) {
+	return &pb.YieldResponse{Exiting: s.onDemand && s.activity.stopIfIdle(0, s.jobs.Running)}, nil
+}
+
+func (s sessions) OpenSession(_ context.Context, req *pb.OpenSessionRequest) (*pb.OpenSessionResponse, error) {
+	if err := s.activity.begin(); err != nil {
+		return nil, err
+	}
+	defer s.activity.end()
+
+	caller, err := s.admit(req)
+	if s.floodLog.Allow() && s.store.Err() == nil {
+		s.audit.Append(withOutcome(&pb.AuditRecord{
+			Kind: pb.AuditKind_AUDIT_KIND_CALL, Caller: caller.ID, Action: "open_session", Arguments: audit.Arguments(req),
+		}, nil, err), nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &pb.OpenSessionResponse{Token: s.tokens.Issue(caller), Problems: caller.Problems}, nil
+}
+
+func (s sessions) admit(req *pb.OpenSessionRequest) (caller auth.Caller, err error) {
+	if err := s.checkLatch(); err != nil {
+		return caller, err
+	}
+	if err := tool.Validate(req); err != nil {
+		return caller, err
+	}
+	if n := len(req.GetDirectories()); n == 0 || n > maxSessionDirectories || len(req.GetScopes()) == 0 || slices.Contains(req.GetScopes(), pb.Scope_SCOPE_UNSPECIFIED) {
+		return caller, fault.New(fault.InvalidArgument, "a connection needs 1 to %d workspaces and at least one scope", maxSessionDirectories).
+			WithHint("start the shim with --workspace DIR")
+	}
+
+	var resolved []string
+	var firstProblem error
+	for _, dir := range req.GetDirectories() {
+		resolved = append(resolved, registry.Resolve(dir))
+		ws, added, err := s.registry.Attach(dir)
+		if err != nil {
+			caller.Problems = append(caller.Problems, fault.From(err).Line())
+			if firstProblem == nil {
+				firstProblem = err
+			}
+			continue
+		}
+		if added {
+			s.audit.Event("workspace_registered", ws.GetId(), ws.GetPath())
+		}
+		if !slices.Contains(caller.Workspaces, ws.GetId()) {
+			caller.Workspaces = append(caller.Workspaces, ws.GetId())
+		}
+	}
+	caller.ID, caller.Scopes = auth.LocalID(resolved, req.GetScopes()), req.GetScopes()
+	if len(caller.Workspaces) == 0 {
+		return caller, firstProblem
+	}
+	return caller, nil
+}

@@ -1,0 +1,168 @@
+package site
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"paddock/internal/executor/guard"
+	"paddock/internal/executor/job"
+	"paddock/internal/fault"
+	"paddock/internal/pb"
+	"paddock/internal/sandbox"
+	"paddock/internal/sandbox/native"
+)
+
+// box is a warm sandbox.
+type box struct {
+	sandbox.Box
+	env []string
+}
+
+func (b *box) alive() bool {
+	select {
+	case <-b.Done():
+		return false
+	default:
+		return true
+	}
+}
+
+// Launcher starts commands for a caller that may, or may not, change the workspace.
+// It must be used between Acquire and Release.
+func (s *Site) Launcher(mayWrite bool) job.Launch {
+	use := forReading
+	if mayWrite && !s.ws.GetSettings().GetReadOnly() {
+		use = forWriting
+	}
+	return func(ctx context.Context, command sandbox.Command) (job.Launched, error) {
+		return s.launch(ctx, use, command)
+	}
+}
+
+func (s *Site) launch(ctx context.Context, use sandboxUse, command sandbox.Command) (job.Launched, error) {
+	b, view, err := s.prepare(ctx, use)
+	if view == nil {
+		return job.Launched{}, err
+	}
+	// The guard stays open until it has judged what the job left.
+	s.users.Add(1)
+	settle := func() []string {
+		defer s.Release()
+		return s.settle()
+	}
+	var process sandbox.Process
+	if err == nil {
+		command.Env = overlay(b.env, command.Env)
+		process, err = b.Start(ctx, command)
+	}
+	if err != nil {
+		settle()
+		return job.Launched{}, err
+	}
+	return job.Launched{Process: process, Settle: settle}, nil
+}
+
+// prepare returns the sandbox with current masks. If it returns a view, the guard counts a job as live.
+func (s *Site) prepare(ctx context.Context, use sandboxUse) (*box, *guard.View, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b, err := s.box(ctx, use)
+	if err != nil {
+		return nil, nil, err
+	}
+	view, err := s.Guard.BeginJob(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A failure closes the sandbox around other callers' jobs, so this call's cancellation must not cause one.
+	return b, view, b.Mask(s.ctx, view.Masks())
+}
+
+func (s *Site) settle() (notes []string) {
+	held, err := s.Guard.EndJob(context.Background())
+	if err != nil {
+		s.report(err)
+		notes = append(notes, "the workspace could not be checked after the job: "+fault.From(err).Message)
+	}
+	for _, file := range held {
+		notes = append(notes, QuarantineNote(s.ws, file))
+	}
+	return notes
+}
+
+// QuarantineNote tells a caller what became of a file.
+func QuarantineNote(ws *pb.Workspace, file *pb.Quarantined) string {
+	return fmt.Sprintf("%q was quarantined: %s; the operator can put it back with %s",
+		file.GetPath(), file.GetReason(), fault.Command("adminctl", "workspace", "release", ws.GetPath(), file.GetId()))
+}
+
+// box returns the warm sandbox, and starts one if need be. s.mu is held.
+func (s *Site) box(ctx context.Context, use sandboxUse) (*box, error) {
+	if s.closing != nil {
+		return nil, s.closing
+	}
+	if b := s.boxes[use]; b != nil {
+		if b.alive() {
+			return b, nil
+		}
+		s.report(b.Close())
+		delete(s.boxes, use)
+	}
+	spec := sandbox.Spec{
+		Dir:       sandboxDir(s.config.State, s.ws, use),
+		Workspace: s.ws.GetPath(),
+		Writable:  use == forWriting,
+		ReadOnly:  slices.Clone(s.ws.GetSettings().GetExpose()),
+	}
+	// A linked worktree keeps its history elsewhere. A workspace that is only part of
+	// a working tree does not get the history, which holds the rest of that tree.
+	if repo := s.ws.GetRepository(); repo.GetWorkTree() == s.ws.GetPath() && !strings.HasPrefix(repo.GetCommonDir(), s.ws.GetPath()+"/") {
+		spec.ReadOnly = append(spec.ReadOnly, repo.GetCommonDir())
+	}
+	env, err := s.config.Host.Provision(ctx, &spec, s.otherWorkspaces())
+	if err != nil {
+		return nil, err
+	}
+	started, err := native.Start(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	s.boxes[use] = &box{Box: started, env: env}
+	return s.boxes[use], nil
+}
+
+// maskLiveJobs brings running jobs under the current masks, or ends them.
+func (s *Site) maskLiveJobs() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing != nil || len(s.boxes) == 0 {
+		return
+	}
+	view, err := s.Guard.Sync(s.ctx)
+	for _, b := range s.boxes {
+		if !b.alive() {
+			continue
+		}
+		if err != nil {
+			s.report(fmt.Errorf("ending jobs, since their masks cannot be made current: %w", err))
+			s.report(b.Close())
+		} else {
+			s.report(b.Mask(s.ctx, view.Masks()))
+		}
+	}
+}
+
+// overlay is base with each variable of over set.
+func overlay(base, over []string) []string {
+	names := map[string]bool{}
+	for _, variable := range over {
+		name, _, _ := strings.Cut(variable, "=")
+		names[name] = true
+	}
+	return append(slices.DeleteFunc(slices.Clone(base), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return names[name]
+	}), over...)
+}

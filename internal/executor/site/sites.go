@@ -1,0 +1,188 @@
+// Package site keeps each workspace's working parts together: its file layer,
+// its guard, its git runner and its sandboxes. They start on first use, and end
+// together when the workspace's authority or its directory changes.
+//
+// It is mechanism only: whether a caller may use a workspace is decided before.
+package site
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"paddock/internal/executor/ident"
+	"paddock/internal/executor/store"
+	"paddock/internal/executor/toolchain"
+	"paddock/internal/fault"
+	"paddock/internal/paths"
+	"paddock/internal/pb"
+)
+
+// Config is what all sites share.
+type Config struct {
+	State paths.State
+	Store *store.Store
+	Host  *toolchain.Host
+	// Binaries are Paddock's own, which are protected wherever they lie.
+	Binaries []string
+	// Workspace returns a workspace's current record, and Workspaces all of them.
+	Workspace  func(id string) *pb.Workspace
+	Workspaces func() []*pb.Workspace
+	// EndJobs ends a workspace's jobs and waits for them.
+	EndJobs func(workspaceID string, why *fault.Error)
+	// Quarantined hears of each file that a guard took out of a workspace.
+	Quarantined func(*pb.Workspace, *pb.Quarantined)
+}
+
+// Sites holds the open sites.
+type Sites struct {
+	config Config
+
+	mu    sync.Mutex
+	slots map[string]*slot
+}
+
+// A slot's lock is held while its site opens or closes, since two sites of one
+// workspace would share their sandboxes' directories and their guard's state.
+type slot struct {
+	mu   sync.Mutex
+	site *Site
+}
+
+// New opens nothing yet.
+func New(config Config) *Sites { return &Sites{config: config, slots: map[string]*slot{}} }
+
+func (s *Sites) slot(id string) *slot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.slots[id] == nil {
+		s.slots[id] = &slot{}
+	}
+	return s.slots[id]
+}
+
+// Acquire returns a workspace's site, which stays open until Release.
+func (s *Sites) Acquire(id string) (*Site, error) {
+	slot := s.slot(id)
+	slot.mu.Lock()
+	defer slot.mu.Unlock()
+
+	ws := s.config.Workspace(id)
+	root, err := os.Lstat(ws.GetPath())
+	if slot.site != nil && (err != nil || !os.SameFile(root, slot.site.root)) {
+		slot.close(fault.New(fault.Unavailable, "the directory of the workspace %s was removed or replaced", ws.GetName()))
+	}
+	if slot.site == nil {
+		if err := cmp.Or(err, checkRoot(ws.GetPath())); err != nil {
+			return nil, fault.New(fault.Unavailable, "the directory of the workspace %s cannot be used: %v", ws.GetName(), err).
+				WithHint("put it back, or remove the workspace with %s", fault.Command("adminctl", "workspace", "remove", ws.GetPath()))
+		}
+		if slot.site, err = open(&s.config, ws, root); err != nil {
+			return nil, err
+		}
+	}
+	slot.site.users.Add(1)
+	return slot.site, nil
+}
+
+func checkRoot(path string) error {
+	resolved, err := filepath.EvalSymlinks(path + "/.")
+	if err == nil && resolved != path {
+		return fmt.Errorf("%s is now a link to %s", path, resolved)
+	}
+	return err
+}
+
+func (slot *slot) close(why *fault.Error) {
+	if slot.site != nil {
+		slot.site.close(why)
+		slot.site = nil
+	}
+}
+
+// Close ends a workspace's jobs, calls and sandboxes, each told why, and waits
+// for them. The next Acquire starts afresh from the workspace's record.
+func (s *Sites) Close(id string, why *fault.Error) {
+	slot := s.slot(id)
+	slot.mu.Lock()
+	defer slot.mu.Unlock()
+	slot.close(why)
+}
+
+// CloseAll is Close for every workspace at once.
+func (s *Sites) CloseAll(why *fault.Error) {
+	s.mu.Lock()
+	ids := slices.Collect(maps.Keys(s.slots))
+	s.mu.Unlock()
+	var closing sync.WaitGroup
+	for _, id := range ids {
+		closing.Go(func() { s.Close(id, why) })
+	}
+	closing.Wait()
+}
+
+// CheckHide refuses a pattern that cannot be hidden in a workspace, which need not be registered yet.
+func (s *Sites) CheckHide(ctx context.Context, ws *pb.Workspace, patterns []string) error {
+	if len(patterns) == 0 || ws.GetScratch() {
+		return nil
+	}
+	// Under an id of its own, it shares nothing with the workspace's open site.
+	trial := &pb.Workspace{Id: ident.New("trial"), Path: ws.GetPath(), Repository: ws.GetRepository()}
+	site, err := open(&s.config, trial, nil)
+	if err != nil {
+		return err
+	}
+	for _, pattern := range patterns {
+		if err == nil {
+			err = site.Guard.CheckHide(ctx, pattern)
+		}
+	}
+	site.closeParts()
+	s.config.Store.Queue(store.Guards.Delete(trial.GetId()))
+	return errors.Join(err, s.Discard(trial))
+}
+
+// Discard deletes what a removed workspace's sandboxes kept, and all of a scratch
+// workspace. Another's trash and quarantine stay, since they hold the operator's files.
+func (s *Sites) Discard(ws *pb.Workspace) error {
+	var dirs []string
+	for _, use := range []sandboxUse{forWriting, forReading, forGit} {
+		dirs = append(dirs, sandboxDir(s.config.State, ws, use))
+	}
+	if ws.GetScratch() {
+		dirs = append(dirs, filepath.Join(s.config.State.Scratch(), ws.GetId()),
+			s.config.State.Trash(ws.GetId()), s.config.State.Quarantine(ws.GetId()))
+		s.config.Store.Queue(store.Guards.Delete(ws.GetId()))
+	}
+	var errs []error
+	for _, dir := range dirs {
+		errs = append(errs, removeTree(dir))
+	}
+	return errors.Join(errs...)
+}
+
+// removeTree also removes directories that deny writing, as a Go module cache's do.
+func removeTree(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	parent, err := os.OpenRoot(filepath.Dir(dir))
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	_ = fs.WalkDir(parent.FS(), filepath.Base(dir), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = parent.Chmod(path, 0o700) // The removal reports what still resists.
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,101 @@
+// Package info is the handler of workspace_info.
+package info
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"paddock/internal/executor/call"
+	"paddock/internal/executor/notice"
+	"paddock/internal/executor/registry"
+	"paddock/internal/executor/site"
+	"paddock/internal/executor/toolchain"
+	"paddock/internal/fault"
+	"paddock/internal/pb"
+	"paddock/internal/tool"
+	"paddock/internal/version"
+)
+
+// ruleFiles are where projects keep their instructions for agents.
+var ruleFiles = []string{
+	"AGENTS.md", "CLAUDE.md", "GEMINI.md", ".cursorrules", ".windsurfrules", ".github/copilot-instructions.md", "CONTRIBUTING.md",
+}
+
+// Service implements pb.InfoServiceServer.
+type Service struct {
+	Sites    *site.Sites
+	Notices  *notice.Board
+	Hostname string
+}
+
+// DescribeWorkspaces is workspace_info.
+func (s Service) DescribeWorkspaces(ctx context.Context, req *pb.DescribeWorkspacesRequest) (*pb.DescribeWorkspacesResponse, error) {
+	c := call.From(ctx)
+	reply := &pb.DescribeWorkspacesResponse{
+		Scopes: c.Scopes,
+		Host: &pb.HostFacts{
+			Name: s.Hostname, Os: runtime.GOOS, Arch: runtime.GOARCH, Cpus: uint32(runtime.NumCPU()),
+			Shell: toolchain.Shell(), Paddock: version.Name,
+		},
+		Unavailable: append([]string(nil), c.Unavailable...),
+	}
+	workspaces := c.Workspaces
+	if c.Workspace != nil {
+		workspaces = []*pb.Workspace{c.Workspace}
+	}
+	for _, ws := range workspaces {
+		if described, err := s.describe(ctx, ws); err != nil {
+			reply.Unavailable = append(reply.Unavailable, fault.From(err).Line())
+		} else {
+			reply.Workspaces = append(reply.Workspaces, described)
+		}
+	}
+
+	room := tool.BodyBudget(0, len(tool.JSON(reply)))
+	for _, described := range reply.GetWorkspaces() {
+		notices, err := s.Notices.For(described.GetId(), c.Caller, req.GetAcknowledge())
+		if err != nil {
+			return nil, err
+		}
+		for _, n := range notices {
+			if room -= len(tool.JSON(n)) + len(`,"notices":[]`); room >= 0 {
+				described.Notices = append(described.Notices, n)
+			} else {
+				described.MoreNotices++
+			}
+		}
+	}
+	return reply, nil
+}
+
+func (s Service) describe(ctx context.Context, ws *pb.Workspace) (*pb.WorkspaceInfo, error) {
+	if err := registry.Usable(ws, time.Now()); err != nil {
+		return nil, err
+	}
+	open, err := s.Sites.Acquire(ws.GetId())
+	if err != nil {
+		return nil, err
+	}
+	defer open.Release()
+	ctx, unbind := open.Bind(ctx)
+	defer unbind()
+
+	settings := ws.GetSettings()
+	described := &pb.WorkspaceInfo{
+		Id: ws.GetId(), Name: ws.GetName(), Path: ws.GetPath(), Profile: "sandboxed", Network: "off",
+		ReadOnly: new(settings.GetReadOnly()), Scratch: ws.GetScratch(), Expires: settings.GetExpires(), Limits: settings.GetLimits(),
+	}
+	if open.Git != nil {
+		if described.Git, err = open.Git.Head(ctx); err != nil {
+			described.GitProblem = fault.From(err).Line()
+		}
+	}
+	for _, name := range ruleFiles {
+		if file, err := open.Dir.Open(ctx, name); err == nil {
+			_ = file.Close()
+			described.RuleFiles = append(described.RuleFiles, name)
+		}
+	}
+	return described, nil
+}

@@ -1,0 +1,77 @@
+#!/bin/sh
+# Installs the system packages that are missing for one purpose: run, test or bench.
+# It says what it will do before it asks for root, and does nothing if all is there.
+set -eu
+cd "$(dirname "$0")/.."
+purpose=${1:?usage: tools/setup.sh run|test|bench}
+
+manager=
+for candidate in brew apt-get dnf pacman zypper apk; do
+	if [ "$candidate" = brew ] && [ "$(uname)" != Darwin ]; then continue; fi
+	if [ -z "$manager" ] && command -v "$candidate" >/dev/null; then manager=$candidate; fi
+done
+
+missing=
+# need PROGRAM PACKAGE
+need() { command -v "$1" >/dev/null || missing="$missing $2"; }
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then
+		"$@"
+	elif command -v sudo >/dev/null; then
+		sudo "$@"
+	else
+		echo "There is no sudo here. Run this as root, then try again: $*" >&2
+		exit 1
+	fi
+}
+
+need git git
+if [ "$(uname)" = Linux ]; then need bwrap bubblewrap; fi
+if [ "$purpose" != run ]; then
+	if [ "$manager" = brew ]; then
+		need node node
+	else
+		need node nodejs
+		need npm npm
+	fi
+fi
+if [ "$purpose" = test ]; then
+	need zsh zsh
+	need gcc gcc
+	need ps procps
+	need python3 python3
+	# Debian's Python cannot make a virtual environment without this.
+	if [ "$manager" = apt-get ] && ! /usr/bin/python3 -c 'import ensurepip' 2>/dev/null; then
+		missing="$missing python3-venv"
+	fi
+fi
+if [ "$purpose" = bench ]; then need rg ripgrep; fi
+
+if [ -n "$missing" ]; then
+	if [ -z "$manager" ]; then
+		echo "Install these packages, then try again:$missing" >&2
+		exit 1
+	fi
+	echo "Installing missing system packages with $manager:$missing"
+	# shellcheck disable=SC2086 # The list is split into its packages.
+	case $manager in
+	brew) brew install $missing ;;
+	apt-get)
+		as_root apt-get update -qq
+		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $missing
+		;;
+	dnf | zypper) as_root "$manager" install -y $missing ;;
+	pacman) as_root pacman -S --needed --noconfirm $missing ;;
+	apk) as_root apk add $missing ;;
+	esac
+fi
+
+restricted=/proc/sys/kernel/apparmor_restrict_unprivileged_userns
+if [ "$(cat $restricted 2>/dev/null)" = 1 ] && ! bwrap --unshare-all --ro-bind / / true 2>/dev/null; then
+	for profile in deploy/apparmor/paddock-*; do
+		echo "AppArmor keeps bubblewrap from making a sandbox here. Installing $profile into /etc/apparmor.d."
+		as_root install -m 644 "$profile" /etc/apparmor.d/
+		as_root apparmor_parser -r "/etc/apparmor.d/$(basename "$profile")"
+	done
+fi
