@@ -211,13 +211,14 @@ func (x *RunJobRequest) GetRequestKey() string {
 }
 
 type ReadJobRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	JobId         string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
-	Cursor        string                 `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	WaitMs        *uint32                `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
-	Until         string                 `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
-	MaxBytes      uint32                 `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
-	Workspace     string                 `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	JobId string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// A byte offset; negative counts from the end.
+	Cursor        string  `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	WaitMs        *uint32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
+	Until         string  `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
+	MaxBytes      uint32  `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	Workspace     string  `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,13 +358,25 @@ func (x *StopJobRequest) GetRequestKey() string {
 
 // JobReply is a job's state and a stretch of its output.
 type JobReply struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	JobId         string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
-	State         JobState               `protobuf:"varint,2,opt,name=state,proto3,enum=paddock.v1.JobState" json:"state,omitempty"`
-	ExitCode      *int32                 `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
-	NextCursor    string                 `protobuf:"bytes,4,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
-	Hint          string                 `protobuf:"bytes,5,opt,name=hint,proto3" json:"hint,omitempty"`
-	Output        string                 `protobuf:"bytes,14,opt,name=output,proto3" json:"output,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	JobId    string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	State    JobState               `protobuf:"varint,2,opt,name=state,proto3,enum=paddock.v1.JobState" json:"state,omitempty"`
+	ExitCode *int32                 `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	// Whether the output matched until; unset without one.
+	Matched *bool `protobuf:"varint,6,opt,name=matched,proto3,oneof" json:"matched,omitempty"`
+	// Where the body ends. Unset once the job has ended and nothing follows.
+	NextCursor string `protobuf:"bytes,4,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
+	// All that the job has printed; set when the body is only a part of it.
+	OutputBytes uint64 `protobuf:"varint,7,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
+	// What lies between the body's head and tail, and where that starts.
+	OmittedBytes  uint64 `protobuf:"varint,8,opt,name=omitted_bytes,json=omittedBytes,proto3" json:"omitted_bytes,omitempty"`
+	OmittedCursor string `protobuf:"bytes,9,opt,name=omitted_cursor,json=omittedCursor,proto3" json:"omitted_cursor,omitempty"`
+	// What the log no longer holds.
+	DroppedBytes uint64 `protobuf:"varint,10,opt,name=dropped_bytes,json=droppedBytes,proto3" json:"dropped_bytes,omitempty"`
+	// Why the job ended, unless by itself, and what was done after it.
+	Note          string `protobuf:"bytes,11,opt,name=note,proto3" json:"note,omitempty"`
+	Hint          string `protobuf:"bytes,5,opt,name=hint,proto3" json:"hint,omitempty"`
+	Output        string `protobuf:"bytes,14,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -419,9 +432,51 @@ func (x *JobReply) GetExitCode() int32 {
 	return 0
 }
 
+func (x *JobReply) GetMatched() bool {
+	if x != nil && x.Matched != nil {
+		return *x.Matched
+	}
+	return false
+}
+
 func (x *JobReply) GetNextCursor() string {
 	if x != nil {
 		return x.NextCursor
+	}
+	return ""
+}
+
+func (x *JobReply) GetOutputBytes() uint64 {
+	if x != nil {
+		return x.OutputBytes
+	}
+	return 0
+}
+
+func (x *JobReply) GetOmittedBytes() uint64 {
+	if x != nil {
+		return x.OmittedBytes
+	}
+	return 0
+}
+
+func (x *JobReply) GetOmittedCursor() string {
+	if x != nil {
+		return x.OmittedCursor
+	}
+	return ""
+}
+
+func (x *JobReply) GetDroppedBytes() uint64 {
+	if x != nil {
+		return x.DroppedBytes
+	}
+	return 0
+}
+
+func (x *JobReply) GetNote() string {
+	if x != nil {
+		return x.Note
 	}
 	return ""
 }
@@ -485,9 +540,11 @@ func (x *ListJobsRequest) GetWorkspace() string {
 }
 
 type ListJobsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Running       *uint32                `protobuf:"varint,1,opt,name=running,proto3,oneof" json:"running,omitempty"`
-	Text          string                 `protobuf:"bytes,14,opt,name=text,proto3" json:"text,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Running *uint32                `protobuf:"varint,1,opt,name=running,proto3,oneof" json:"running,omitempty"`
+	// Jobs left out to keep within the reply budget.
+	Omitted       uint32 `protobuf:"varint,2,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	Text          string `protobuf:"bytes,14,opt,name=text,proto3" json:"text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -529,6 +586,13 @@ func (x *ListJobsResponse) GetRunning() uint32 {
 	return 0
 }
 
+func (x *ListJobsResponse) GetOmitted() uint32 {
+	if x != nil {
+		return x.Omitted
+	}
+	return 0
+}
+
 func (x *ListJobsResponse) GetText() string {
 	if x != nil {
 		return x.Text
@@ -549,7 +613,21 @@ type Job struct {
 	Started  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=started,proto3" json:"started,omitempty"`
 	Ended    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=ended,proto3" json:"ended,omitempty"`
 	// The call that started it.
-	RequestId     string `protobuf:"bytes,9,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,9,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Why it ended, unless by itself.
+	Reason string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
+	// How to lift the limit that ended it.
+	Hint string `protobuf:"bytes,11,opt,name=hint,proto3" json:"hint,omitempty"`
+	// What was done after it, such as ending its background processes.
+	Notes []string `protobuf:"bytes,12,rep,name=notes,proto3" json:"notes,omitempty"`
+	// All that it printed, once it has ended.
+	OutputBytes uint64 `protobuf:"varint,13,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
+	// The cap of its log, which fixes the file's layout.
+	LogBytes uint64 `protobuf:"varint,14,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
+	// Where it ran, for explaining a denial in its output. cwd is absolute.
+	WorkspacePath string `protobuf:"bytes,15,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`
+	Cwd           string `protobuf:"bytes,16,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	ReadOnly      bool   `protobuf:"varint,17,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -647,6 +725,62 @@ func (x *Job) GetRequestId() string {
 	return ""
 }
 
+func (x *Job) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Job) GetHint() string {
+	if x != nil {
+		return x.Hint
+	}
+	return ""
+}
+
+func (x *Job) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+func (x *Job) GetOutputBytes() uint64 {
+	if x != nil {
+		return x.OutputBytes
+	}
+	return 0
+}
+
+func (x *Job) GetLogBytes() uint64 {
+	if x != nil {
+		return x.LogBytes
+	}
+	return 0
+}
+
+func (x *Job) GetWorkspacePath() string {
+	if x != nil {
+		return x.WorkspacePath
+	}
+	return ""
+}
+
+func (x *Job) GetCwd() string {
+	if x != nil {
+		return x.Cwd
+	}
+	return ""
+}
+
+func (x *Job) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 var File_paddock_v1_job_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_job_proto_rawDesc = "" +
@@ -686,24 +820,34 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\x06job_id\x18\x01 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80\x02R\x05jobId\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
-	"requestKey\"\xea\x01\n" +
+	"requestKey\"\xbd\x03\n" +
 	"\bJobReply\x12\x1d\n" +
 	"\x06job_id\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x05jobId\x122\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.paddock.v1.JobStateB\x06\xca\xf3\x18\x02\b\x01R\x05state\x12(\n" +
-	"\texit_code\x18\x03 \x01(\x05B\x06\xca\xf3\x18\x02\b\x01H\x00R\bexitCode\x88\x01\x01\x12\x1f\n" +
+	"\texit_code\x18\x03 \x01(\x05B\x06\xca\xf3\x18\x02\b\x01H\x00R\bexitCode\x88\x01\x01\x12\x1d\n" +
+	"\amatched\x18\x06 \x01(\bH\x01R\amatched\x88\x01\x01\x12\x1f\n" +
 	"\vnext_cursor\x18\x04 \x01(\tR\n" +
-	"nextCursor\x12\x12\n" +
+	"nextCursor\x12!\n" +
+	"\foutput_bytes\x18\a \x01(\x04R\voutputBytes\x12#\n" +
+	"\romitted_bytes\x18\b \x01(\x04R\fomittedBytes\x12%\n" +
+	"\x0eomitted_cursor\x18\t \x01(\tR\romittedCursor\x12#\n" +
+	"\rdropped_bytes\x18\n" +
+	" \x01(\x04R\fdroppedBytes\x12\x12\n" +
+	"\x04note\x18\v \x01(\tR\x04note\x12\x12\n" +
 	"\x04hint\x18\x05 \x01(\tR\x04hint\x12\x1e\n" +
 	"\x06output\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x06outputB\f\n" +
 	"\n" +
-	"_exit_code\":\n" +
+	"_exit_codeB\n" +
+	"\n" +
+	"\b_matched\":\n" +
 	"\x0fListJobsRequest\x12'\n" +
-	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\"Y\n" +
+	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\"s\n" +
 	"\x10ListJobsResponse\x12\x1d\n" +
-	"\arunning\x18\x01 \x01(\rH\x00R\arunning\x88\x01\x01\x12\x1a\n" +
+	"\arunning\x18\x01 \x01(\rH\x00R\arunning\x88\x01\x01\x12\x18\n" +
+	"\aomitted\x18\x02 \x01(\rR\aomitted\x12\x1a\n" +
 	"\x04text\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04textB\n" +
 	"\n" +
-	"\b_running\"\xcd\x02\n" +
+	"\b_running\"\xa5\x04\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06caller\x18\x02 \x01(\tR\x06caller\x12!\n" +
@@ -714,7 +858,16 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\astarted\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x120\n" +
 	"\x05ended\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05ended\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\t \x01(\tR\trequestIdB\f\n" +
+	"request_id\x18\t \x01(\tR\trequestId\x12\x16\n" +
+	"\x06reason\x18\n" +
+	" \x01(\tR\x06reason\x12\x12\n" +
+	"\x04hint\x18\v \x01(\tR\x04hint\x12\x14\n" +
+	"\x05notes\x18\f \x03(\tR\x05notes\x12!\n" +
+	"\foutput_bytes\x18\r \x01(\x04R\voutputBytes\x12\x1b\n" +
+	"\tlog_bytes\x18\x0e \x01(\x04R\blogBytes\x12%\n" +
+	"\x0eworkspace_path\x18\x0f \x01(\tR\rworkspacePath\x12\x10\n" +
+	"\x03cwd\x18\x10 \x01(\tR\x03cwd\x12\x1b\n" +
+	"\tread_only\x18\x11 \x01(\bR\breadOnlyB\f\n" +
 	"\n" +
 	"_exit_code*\x9d\x01\n" +
 	"\bJobState\x12\x19\n" +

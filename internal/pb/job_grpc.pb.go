@@ -33,11 +33,11 @@ const (
 type JobServiceClient interface {
 	// Runs a command in the workspace's sandbox and returns its output, head and tail if long. One still running after wait_ms goes on as a job. Background processes end with the command.
 	RunJob(ctx context.Context, in *RunJobRequest, opts ...grpc.CallOption) (*JobReply, error)
-	// Returns a job's state and its output from cursor, or from the start.
+	// Returns a job's state and its output from cursor, or from the start. Waits up to wait_ms for the job's end, or for until, or else for output past cursor.
 	ReadJob(ctx context.Context, in *ReadJobRequest, opts ...grpc.CallOption) (*JobReply, error)
 	// Ends a job and every process that it started.
 	StopJob(ctx context.Context, in *StopJobRequest, opts ...grpc.CallOption) (*JobReply, error)
-	// Lists running and recent jobs, newest first.
+	// Lists running jobs, then recent ones, newest first.
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
 }
 
@@ -97,11 +97,11 @@ func (c *jobServiceClient) ListJobs(ctx context.Context, in *ListJobsRequest, op
 type JobServiceServer interface {
 	// Runs a command in the workspace's sandbox and returns its output, head and tail if long. One still running after wait_ms goes on as a job. Background processes end with the command.
 	RunJob(context.Context, *RunJobRequest) (*JobReply, error)
-	// Returns a job's state and its output from cursor, or from the start.
+	// Returns a job's state and its output from cursor, or from the start. Waits up to wait_ms for the job's end, or for until, or else for output past cursor.
 	ReadJob(context.Context, *ReadJobRequest) (*JobReply, error)
 	// Ends a job and every process that it started.
 	StopJob(context.Context, *StopJobRequest) (*JobReply, error)
-	// Lists running and recent jobs, newest first.
+	// Lists running jobs, then recent ones, newest first.
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
 }
 

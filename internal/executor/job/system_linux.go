@@ -1,0 +1,9 @@
+package job
+
+import "golang.org/x/sys/unix"
+
+// sleeplessClock goes on while the machine is suspended.
+const sleeplessClock = unix.CLOCK_BOOTTIME
+
+// growPipe lets a fast writer run ahead. The kernel may refuse, which costs only speed.
+func growPipe(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, 1<<20) }
