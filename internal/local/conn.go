@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
@@ -25,14 +26,18 @@ const (
 
 // The two ways in which a call ends when its executor has gone.
 var (
-	errUnsent = fault.New(fault.Unavailable, "the executor exited before the call reached it").
+	// ErrUnsent is that of a call which provably never reached it.
+	ErrUnsent = fault.New(fault.Unavailable, "the executor exited before the call reached it").
 			WithHint("nothing ran; try again, or run `adminctl doctor`")
 	errUnanswered = fault.New(fault.Unavailable, "the executor exited before it answered").
 			WithHint("try again, or run `adminctl doctor`")
 )
 
 // Lost reports whether a call on a Conn failed because its executor has gone.
-func Lost(err error) bool { return errors.Is(err, errUnsent) || errors.Is(err, errUnanswered) }
+func Lost(err error) bool { return errors.Is(err, ErrUnsent) || errors.Is(err, errUnanswered) }
+
+// Leaving reports whether a call that carried no token was refused because its executor is exiting.
+func Leaving(err error) bool { return err != nil && fault.From(err).NeedsToken }
 
 // Conn is a gRPC connection to one executor process. It never reconnects, so
 // there is no back-off, and what was learnt over it stays true.
@@ -72,6 +77,20 @@ func newConn(conn net.Conn) (*Conn, error) {
 	return &Conn{client, w}, nil
 }
 
+// settle waits until the executor has taken up the connection, or dropped it.
+func (c *Conn) settle(ctx context.Context) bool {
+	c.Connect()
+	for {
+		state := c.GetState()
+		if state != connectivity.Connecting {
+			return true
+		}
+		if !c.WaitForStateChange(ctx, state) {
+			return false
+		}
+	}
+}
+
 // Invoke makes a call. If the executor has gone, the error says whether it may have seen the call.
 func (c *Conn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
 	before := c.wire.written.Load()
@@ -83,7 +102,7 @@ func (c *Conn) Invoke(ctx context.Context, method string, request, reply any, op
 	}
 	// gRPC names no peer when it opened no stream, or only one that the executor disowned.
 	if reached.Addr == nil || c.wire.sever() == before {
-		return errUnsent
+		return ErrUnsent
 	}
 	return errUnanswered
 }

@@ -25,7 +25,7 @@ import (
 
 const (
 	// Patience bounds the wait for an executor to start, to exit or to greet.
-	Patience = 20 * time.Second
+	Patience = 15 * time.Second
 	// Neither a lock nor another's exit can be waited for with a deadline, so both are polled.
 	pollEvery = 5 * time.Millisecond
 )
@@ -78,20 +78,48 @@ func (e Executor) AwaitExit(ctx context.Context, pid int) error {
 	}
 }
 
+// Stop stops the executor and waits until it has exited. It starts none.
+func (e Executor) Stop(ctx context.Context) (wasRunning bool, err error) {
+	for {
+		pid, running, err := e.Holder()
+		if err != nil || !running {
+			return wasRunning, err
+		}
+		wasRunning = true
+		if conn, err := Attach(e.State.AdminSocket()); err == nil {
+			_, err = pb.NewAdminServiceClient(conn).Shutdown(ctx, &pb.ShutdownRequest{})
+			conn.Close()
+			if err != nil && !Lost(err) && !Leaving(err) && ctx.Err() == nil {
+				return true, err
+			}
+			return true, e.AwaitExit(ctx, pid)
+		}
+		if !pause(ctx) {
+			return true, e.Unresponsive()
+		}
+	}
+}
+
 // Dial connects to one of the executor's sockets, and starts the executor if none answers.
 func (e Executor) Dial(ctx context.Context, socketPath string) (*Conn, error) {
-	conn, err := socket.Connect(socketPath)
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	plain, err := socket.Connect(socketPath)
 	if err != nil {
-		if conn, err = e.startAndConnect(ctx, socketPath); err != nil {
+		if plain, err = e.startAndConnect(ctx, socketPath); err != nil {
 			return nil, err
 		}
 	}
-	return newConn(conn)
+	conn, err := newConn(plain)
+	// The system accepts connections for a hung executor too.
+	if err == nil && !conn.settle(ctx) {
+		conn.Close()
+		return nil, e.Unresponsive()
+	}
+	return conn, err
 }
 
 func (e Executor) startAndConnect(ctx context.Context, socketPath string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
-	defer cancel()
 	unlock, err := e.LockStart(ctx)
 	if err != nil {
 		return nil, err

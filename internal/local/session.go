@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -200,7 +201,9 @@ func (s *Session) trade(ctx context.Context) error {
 	missing := slices.DeleteFunc(slices.Clone(s.directories), exists)
 	reply, err := pb.NewSessionServiceClient(s.link.conn).
 		OpenSession(ctx, &pb.OpenSessionRequest{Directories: s.directories, Scopes: s.scopes})
-	if err != nil {
+	if Leaving(err) {
+		return cmp.Or(s.executor.AwaitExit(ctx, int(s.link.greeting.GetPid())), error(ErrUnsent))
+	} else if err != nil {
 		return err
 	}
 	for _, problem := range reply.GetProblems() {

@@ -1,0 +1,136 @@
+package adminctl
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"paddock/internal/tool"
+)
+
+// printer writes text that cannot move the cursor, reorder a line or forge another.
+type printer struct {
+	w io.Writer
+	// err is the first failed write, which fails the command: an export must not end short in silence.
+	err error
+}
+
+func (p *printer) verbatim(text string) {
+	if p.err == nil {
+		_, p.err = io.WriteString(p.w, text)
+	}
+}
+
+func (p *printer) line(format string, args ...any) {
+	p.verbatim(escape(fmt.Sprintf(format, args...), "") + "\n")
+}
+
+// block writes text that keeps its own lines and tabs.
+func (p *printer) block(text string) {
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	p.verbatim(escape(strings.TrimSuffix(text, "\n"), "\n\t") + "\n")
+}
+
+func (p *printer) table(rows [][]string) {
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = escape(cell, "")
+		}
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	_ = columns.Flush() // A builder takes everything.
+	for line := range strings.Lines(text.String()) {
+		p.verbatim(strings.TrimRight(line, " \n") + "\n")
+	}
+}
+
+// json writes an encoded value. JSON lets a string hold some control characters as they are.
+func (p *printer) json(encoded []byte) {
+	var text strings.Builder
+	for _, r := range string(encoded) {
+		if unicode.IsGraphic(r) || r == '\n' {
+			text.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&text, `\u%04x`, unit)
+		}
+	}
+	p.verbatim(text.String() + "\n")
+}
+
+// escape spells out what is not a visible character, except those in keep.
+func escape(text, keep string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if (unicode.IsGraphic(r) && r != utf8.RuneError) || strings.ContainsRune(keep, r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// done ends a command with its JSON, or with one sentence.
+func (c *cli) done(encoded []byte, format string, args ...any) error {
+	if c.json {
+		c.out.json(encoded)
+	} else {
+		c.out.line(format, args...)
+	}
+	return nil
+}
+
+// marshal encodes adminctl's own plain values, which cannot fail.
+func marshal[T any](value T) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		panic(err)
+	}
+	return bytes.TrimSpace(out.Bytes())
+}
+
+func array[M proto.Message](messages []M) []byte {
+	items := make([]json.RawMessage, len(messages))
+	for i, message := range messages {
+		items[i] = tool.JSON(message)
+	}
+	return marshal(items)
+}
+
+// withMember adds a member to an encoded object, in place.
+func withMember(object []byte, name string, value []byte) []byte {
+	object = object[:len(object)-len("}")]
+	if len(object) > len("{") {
+		object = append(object, ',')
+	}
+	return fmt.Appendf(object, "%q:%s}", name, value)
+}
+
+func when(t *timestamppb.Timestamp) string { return t.AsTime().Local().Format(time.DateTime) }
+
+func choose(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}

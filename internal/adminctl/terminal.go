@@ -1,0 +1,75 @@
+package adminctl
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"golang.org/x/term"
+
+	"paddock/internal/fault"
+)
+
+var (
+	errNoTerminal = errors.New("there is no terminal")
+	errCancelled  = fault.New(fault.InvalidArgument, "cancelled; nothing was changed")
+)
+
+// terminal asks the operator questions.
+type terminal struct {
+	fd int
+	// editor lasts for the whole run, since it holds what was typed ahead.
+	editor *term.Terminal
+}
+
+// present opens the terminal, if there is one. A program that runs adminctl
+// with pipes may still have passed on its own terminal, which is not ours to take.
+func (t *terminal) present() bool {
+	if t.editor == nil && (isTerminal(os.Stdin) || isTerminal(os.Stderr)) {
+		if tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0); err == nil {
+			t.fd, t.editor = int(tty.Fd()), term.NewTerminal(tty, "")
+		}
+	}
+	return t.editor != nil
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// secret reads a line that is not shown.
+func (t *terminal) secret(ctx context.Context, prompt string) (string, error) {
+	return t.read(ctx, func() (string, error) { return t.editor.ReadPassword(prompt) })
+}
+
+func (t *terminal) ask(ctx context.Context, prompt string) (string, error) {
+	return t.read(ctx, func() (string, error) {
+		t.editor.SetPrompt(prompt)
+		return t.editor.ReadLine()
+	})
+}
+
+func (t *terminal) read(ctx context.Context, readLine func() (string, error)) (string, error) {
+	if !t.present() {
+		return "", errNoTerminal
+	}
+	before, err := term.MakeRaw(t.fd)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = term.Restore(t.fd, before) }()
+	lines := make(chan string, 1)
+	go func() {
+		defer close(lines)
+		// Ctrl-C and Ctrl-D arrive as errors.
+		if line, err := readLine(); err == nil {
+			lines <- line
+		}
+	}()
+	select {
+	case line, ok := <-lines:
+		if ok {
+			return line, nil
+		}
+	case <-ctx.Done():
+	}
+	return "", errCancelled
+}

@@ -1,0 +1,76 @@
+package adminctl
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+const day = 24 * time.Hour
+
+// parseDuration is time.ParseDuration with days in front, for a time above zero.
+func parseDuration(text string) (time.Duration, error) {
+	bad := errors.New("it must be a length of time above zero, such as 90s, 30m, 12h or 7d")
+	var total time.Duration
+	if count, rest, ok := strings.Cut(text, "d"); ok {
+		days, err := strconv.ParseFloat(count, 64)
+		if inRange := days >= 0 && days < math.MaxInt64/float64(day); err != nil || !inRange {
+			return 0, bad
+		}
+		total, text = time.Duration(days*float64(day)), rest
+	}
+	if text != "" {
+		rest, err := time.ParseDuration(text)
+		if err != nil || rest < 0 {
+			return 0, bad
+		}
+		total += rest
+	}
+	if total <= 0 {
+		return 0, bad
+	}
+	return total, nil
+}
+
+// formatDuration leaves out the zero units that time.Duration ends with.
+func formatDuration(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
+
+func parseSize(text string) (uint64, error) {
+	size, err := humanize.ParseBytes(text)
+	// The library drops commas, and would read 1,5GB as 15GB.
+	if err != nil || size == 0 || strings.Contains(text, ",") {
+		return 0, errors.New("it must be a size above zero, such as 500MB or 2GiB")
+	}
+	return size, nil
+}
+
+func parseCount(text string) (uint32, error) {
+	count, err := strconv.ParseUint(text, 10, 32)
+	if err != nil || count == 0 {
+		return 0, errors.New("it must be a whole number above zero")
+	}
+	return uint32(count), nil
+}
+
+// parseTime reads a moment, in now's zone unless it names one, or a length of
+// time before now. A date alone is its first instant, or with dayEnd its last.
+func parseTime(text string, now time.Time, dayEnd bool) (time.Time, error) {
+	if ago, err := parseDuration(text); err == nil {
+		return now.Add(-ago), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
+			if layout == time.DateOnly && dayEnd {
+				t = t.AddDate(0, 0, 1).Add(-time.Nanosecond)
+			}
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New(`it must be a time such as 2026-03-01, "2026-03-01 14:30" or 2026-03-01T14:30:00Z, or an age such as 2h or 7d`)
+}

@@ -1,0 +1,206 @@
+package adminctl
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	"paddock/internal/fault"
+	"paddock/internal/paths"
+	"paddock/internal/pb"
+	"paddock/internal/tool"
+)
+
+func (c *cli) workspaceCommand() *cobra.Command {
+	return group("workspace", "Manage the directories that clients may work in; DIR is a path, a name or an id",
+		c.addCommand(), c.setCommand(),
+		command("list", "List the workspaces", "adminctl workspace list", c.listWorkspaces),
+		command("show DIR", "Show a workspace's settings, its guarded paths and what waits in quarantine",
+			"adminctl workspace show .", c.inWorkspace(c.showWorkspace)),
+		command("remove DIR", "End all access to a workspace; its files stay, unless it is a scratch one",
+			"adminctl workspace remove ~/src/shop", c.inWorkspace(c.removeWorkspace)),
+		command("explain DIR PATH", "Say why file tools may or may not read and write a path",
+			"adminctl workspace explain . .env", c.inWorkspace(c.explainPath)),
+		command("release DIR FILE", "Put a quarantined file back, by its path or id (needs the passphrase)",
+			"adminctl workspace release . .mcp.json", c.inWorkspace(c.releaseFile)),
+	)
+}
+
+func (c *cli) addCommand() *cobra.Command {
+	request := &pb.AddWorkspaceRequest{}
+	cmd := command("add [DIR]", "Register a directory, or make a disposable one",
+		"adminctl workspace add ~/src/shop\nadminctl workspace add --scratch --name trial --expires 1d",
+		func(ctx context.Context, args []string) (err error) {
+			if request.GetScratch() == (len(args) == 1) {
+				return fault.New(fault.InvalidArgument, "give either a directory or --scratch").
+					WithHint("`adminctl workspace add .` registers the current directory")
+			}
+			if len(args) == 1 {
+				if request.Directory, err = paths.Abs(args[0]); err != nil {
+					return err
+				}
+			}
+			reply, err := c.admin.AddWorkspace(ctx, request)
+			if err != nil {
+				return err
+			}
+			w := reply.GetWorkspace()
+			return c.done(tool.JSON(w), "%s %s at %s.", choose(reply.GetAlreadyRegistered(), "Already registered:", "Added"), w.GetName(), w.GetPath())
+		})
+	cmd.Flags().BoolVar(&request.Scratch, "scratch", false, "make an empty directory, which is deleted with the workspace")
+	cmd.Flags().StringVar(&request.Name, "name", "", "what clients call it (default: the directory's `NAME`)")
+	request.Change = settingsFlags(cmd.Flags())
+	return cmd
+}
+
+func (c *cli) setCommand() *cobra.Command {
+	request := &pb.UpdateWorkspaceRequest{}
+	cmd := command("set DIR", "Change a workspace's settings (widening needs the passphrase)",
+		"adminctl workspace set . --read-only --expires 8h\nadminctl workspace set shop --hide 'dumps/**' --memory 8GiB",
+		c.inWorkspace(func(ctx context.Context, workspace string, _ []string) error {
+			if proto.Size(request.GetChange()) == 0 {
+				return fault.New(fault.InvalidArgument, "no setting is given").WithHint("see `adminctl workspace set --help`")
+			}
+			request.Workspace = workspace
+			reply, err := c.admin.UpdateWorkspace(ctx, request)
+			if err != nil {
+				return err
+			}
+			if c.json {
+				c.out.json(tool.JSON(reply.GetWorkspace()))
+			} else {
+				c.out.table(describe(reply.GetWorkspace()))
+			}
+			return nil
+		}))
+	request.Change = settingsFlags(cmd.Flags())
+	return cmd
+}
+
+func (c *cli) listWorkspaces(ctx context.Context, _ []string) error {
+	registered, err := c.workspaces(ctx)
+	if err != nil {
+		return err
+	}
+	if c.json || len(registered) == 0 {
+		return c.done(array(registered), "There are no workspaces. Add one with `adminctl workspace add DIR`.")
+	}
+	rows := [][]string{{"NAME", "ID", "ACCESS", "EXPIRES", "PATH"}}
+	for _, w := range registered {
+		rows = append(rows, []string{w.GetName(), w.GetId(), access(w), expiry(w), w.GetPath()})
+	}
+	c.out.table(rows)
+	return nil
+}
+
+func (c *cli) showWorkspace(ctx context.Context, workspace string, _ []string) error {
+	reply, err := c.admin.GetWorkspace(ctx, &pb.GetWorkspaceRequest{Workspace: workspace})
+	if err != nil {
+		return err
+	}
+	if c.json {
+		c.out.json(tool.JSON(reply))
+		return nil
+	}
+	rows := describe(reply.GetWorkspace())
+	rows = labelled(rows, "problem", reply.GetProblem())
+	rows = labelled(rows, "trash", reply.GetTrashDir())
+	rows = labelled(rows, "protected", reply.GetProtected()...)
+	rows = labelled(rows, "hidden", reply.GetHidden()...)
+	for _, file := range reply.GetQuarantined() {
+		rows = labelled(rows, "quarantined", fmt.Sprintf("%s (%s): %s", file.GetPath(), file.GetId(), file.GetReason()), "kept at "+file.GetKeptAt())
+	}
+	for _, notice := range reply.GetNotices() {
+		rows = labelled(rows, "notice", when(notice.GetTime())+" "+notice.GetText())
+	}
+	c.out.table(rows)
+	return nil
+}
+
+func describe(w *pb.Workspace) [][]string {
+	settings, limits := w.GetSettings(), w.GetSettings().GetLimits()
+	rows := [][]string{
+		{"name", w.GetName()},
+		{"id", w.GetId()},
+		{"path", w.GetPath() + choose(w.GetScratch(), " (scratch)", "")},
+		{"access", access(w)},
+		{"expires", expiry(w)},
+		{"job-timeout", formatDuration(limits.GetJobTimeout().AsDuration())},
+		{"max-job-timeout", formatDuration(limits.GetMaxJobTimeout().AsDuration())},
+		{"memory", humanize.IBytes(limits.GetMemoryBytes())},
+		{"processes", fmt.Sprint(limits.GetProcesses())},
+		{"live-jobs", fmt.Sprint(limits.GetLiveJobs())},
+		{"log-size", humanize.IBytes(limits.GetLogBytes())},
+	}
+	rows = labelled(rows, "git", w.GetRepository().GetGitDir())
+	rows = labelled(rows, "hide", settings.GetHide()...)
+	rows = labelled(rows, "unhide", settings.GetUnhide()...)
+	return labelled(rows, "expose", settings.GetExpose()...)
+}
+
+// labelled appends a row for each value that is not empty, with the label on the first.
+func labelled(rows [][]string, label string, values ...string) [][]string {
+	for _, value := range values {
+		if value != "" {
+			rows, label = append(rows, []string{label, value}), ""
+		}
+	}
+	return rows
+}
+
+func access(w *pb.Workspace) string {
+	return choose(w.GetSettings().GetReadOnly(), "read-only", "read-write")
+}
+
+func expired(w *pb.Workspace) bool {
+	expires := w.GetSettings().GetExpires()
+	return expires != nil && expires.AsTime().Before(time.Now())
+}
+
+func expiry(w *pb.Workspace) string {
+	expires := w.GetSettings().GetExpires()
+	if expires == nil {
+		return "never"
+	}
+	return when(expires) + choose(expired(w), " (expired)", "")
+}
+
+func (c *cli) removeWorkspace(ctx context.Context, workspace string, _ []string) error {
+	reply, err := c.admin.RemoveWorkspace(ctx, &pb.RemoveWorkspaceRequest{Workspace: workspace})
+	if err != nil {
+		return err
+	}
+	w := reply.GetWorkspace()
+	return c.done(tool.JSON(w), "Removed %s. %s", w.GetName(),
+		choose(w.GetScratch(), "Its scratch directory is deleted.", "Its files stay in "+w.GetPath()+"."))
+}
+
+func (c *cli) explainPath(ctx context.Context, workspace string, rest []string) error {
+	reply, err := c.admin.ExplainPath(ctx, &pb.ExplainPathRequest{Workspace: workspace, Path: rest[0]})
+	if err != nil {
+		return err
+	}
+	if c.json {
+		c.out.json(tool.JSON(reply))
+		return nil
+	}
+	rows := [][]string{
+		{"path", reply.GetPath()},
+		{"read", choose(reply.GetReadable(), "allowed", "refused")},
+		{"write", choose(reply.GetWritable(), "allowed", "refused")},
+	}
+	c.out.table(labelled(labelled(rows, "reason", reply.GetReason()), "hint", reply.GetHint()))
+	return nil
+}
+
+func (c *cli) releaseFile(ctx context.Context, workspace string, rest []string) error {
+	reply, err := c.admin.ReleaseFile(ctx, &pb.ReleaseFileRequest{Workspace: workspace, File: rest[0]})
+	if err != nil {
+		return err
+	}
+	return c.done(tool.JSON(reply.GetFile()), "%s is back in the workspace.", reply.GetFile().GetPath())
+}
