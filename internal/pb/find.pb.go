@@ -189,7 +189,8 @@ type SearchFilesRequest struct {
 	Literal    bool                   `protobuf:"varint,2,opt,name=literal,proto3" json:"literal,omitempty"`
 	IgnoreCase bool                   `protobuf:"varint,3,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
 	Path       string                 `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
-	Glob       string                 `protobuf:"bytes,5,opt,name=glob,proto3" json:"glob,omitempty"`
+	// Such as *.go or !*_test.go.
+	Glob string `protobuf:"bytes,5,opt,name=glob,proto3" json:"glob,omitempty"`
 	// Lines shown around each match.
 	Context        uint32 `protobuf:"varint,6,opt,name=context,proto3" json:"context,omitempty"`
 	IncludeIgnored bool   `protobuf:"varint,7,opt,name=include_ignored,json=includeIgnored,proto3" json:"include_ignored,omitempty"`

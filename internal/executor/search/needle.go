@@ -94,25 +94,27 @@ func (n *needle) index(data []byte, from int) int {
 }
 
 // skipToPair returns how many places can be passed before a holds the rarest
-// byte where b holds the second. It tests sixteen places at a time, and may stop short.
+// byte where b holds the second. It tests a word of places at a time, and may
+// stop short: near the end, or at bytes that differ only in the bits it leaves out.
 func (n *needle) skipToPair(a, b []byte) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	wantA, maskA := ones*uint64(n.text[n.rarest]), ones*uint64(n.mask[n.rarest])
-	wantB, maskB := ones*uint64(n.text[n.second]), ones*uint64(n.mask[n.second])
-	word := binary.LittleEndian.Uint64
+	const ones, lows, highs = 0x0101010101010101, 0x7F7F7F7F7F7F7F7F, 0x8080808080808080
+	wantA, wantB := ones*uint64(n.text[n.rarest]), ones*uint64(n.text[n.second])
+	compared := lows &^ (ones * uint64(n.mask[n.rarest]|n.mask[n.second]))
+	// The high bit of a byte of the result is set where the pair is not.
+	absent := func(x, y []byte) uint64 {
+		return ((binary.LittleEndian.Uint64(x)^wantA)|(binary.LittleEndian.Uint64(y)^wantB))&compared + lows
+	}
 	b = b[:len(a)]
 	i := 0
-	for ; i < len(a)-15; i += 16 {
-		x, y := (*[16]byte)(a[i:i+16]), (*[16]byte)(b[i:i+16])
-		// A byte of low or high is zero where both match.
-		low := ((word(x[:8]) | maskA) ^ wantA) | ((word(y[:8]) | maskB) ^ wantB)
-		high := ((word(x[8:]) | maskA) ^ wantA) | ((word(y[8:]) | maskB) ^ wantB)
-		low, high = (low-ones)&^low, (high-ones)&^high
-		if (low|high)&highs != 0 {
-			if low&highs != 0 {
-				return i + bits.TrailingZeros64(low&highs)/8
-			}
-			return i + 8 + bits.TrailingZeros64(high&highs)/8
+	for ; i < len(a)-31; i += 32 {
+		x, y := (*[32]byte)(a[i:i+32]), (*[32]byte)(b[i:i+32])
+		if absent(x[:], y[:])&absent(x[8:], y[8:])&absent(x[16:], y[16:])&absent(x[24:], y[24:])&highs != highs {
+			break
+		}
+	}
+	for ; i < len(a)-7; i += 8 {
+		if present := ^absent(a[i:], b[i:]) & highs; present != 0 {
+			return i + bits.TrailingZeros64(present)/8
 		}
 	}
 	return i

@@ -1,7 +1,6 @@
 package search
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -102,9 +101,9 @@ func (s *Scanner) begin(ctx context.Context) error {
 	if err := s.refill(ctx, 0); err != nil || s.offset > 0 {
 		return err
 	}
-	// No byte order mark starts below 0xEF, so other files are spared the decoder's copies.
-	if len(s.data) > 0 && s.data[0] >= 0xEF {
-		whole := bufio.NewReaderSize(io.NewSectionReader(&s.section, 0, s.section.Size()), len(s.buffer))
+	// The decoder would pass any other file through unchanged, in small reads that cannot seek.
+	if hasBOM(s.data) {
+		whole := io.NewSectionReader(&s.section, 0, s.section.Size())
 		s.source = transform.NewReader(whole, unicode.BOMOverride(transform.Nop))
 		s.data, s.atEnd, s.decoded = s.data[:0], false, true
 		if err := s.refill(ctx, 0); err != nil {
@@ -115,6 +114,10 @@ func (s *Scanner) begin(ctx context.Context) error {
 		return ErrBinary
 	}
 	return nil
+}
+
+func hasBOM(data []byte) bool {
+	return bytes.HasPrefix(data, []byte("\uFEFF")) || bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || bytes.HasPrefix(data, []byte{0xFE, 0xFF})
 }
 
 // refill drops the first used bytes of the buffer, and fills it.

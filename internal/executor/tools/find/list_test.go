@@ -195,16 +195,3 @@ func TestListPagesSurviveChanges(t *testing.T) {
 		}
 	})
 }
-
-func BenchmarkList(b *testing.B) {
-	tree := map[string]string{}
-	for i := range 1000 {
-		tree[fmt.Sprintf("d/f%04d.txt", i)] = ""
-	}
-	f := tooltest.New(b, tree)
-	for b.Loop() {
-		if reply := listed(b, f, &pb.ListFilesRequest{Path: "d"}); reply.GetEntries() != 1000 {
-			b.Fatal(reply.GetEntries())
-		}
-	}
-}

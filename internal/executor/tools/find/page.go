@@ -54,8 +54,8 @@ func (p *page) pass(end cursor) {
 	}
 }
 
-// fits leaves no room for the note. Beside a body that is short, and the room
-// for hashes in a first line, which these replies lack, holds it.
+// fits does not count the note. Beside a body the note is short, and takes the
+// room that a first line keeps for hashes, which these replies lack.
 func (p *page) fits(more int, end *cursor) bool {
 	return len(p.body)+more <= tool.BodyBudget(p.maxBytes, end.size())
 }

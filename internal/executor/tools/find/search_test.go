@@ -70,6 +70,18 @@ func TestHiddenContentNeverShows(t *testing.T) {
 	}
 }
 
+func TestUnreadableFileIsNotFatal(t *testing.T) {
+	f := tooltest.New(t, map[string]string{"a": "hit", "b": "hit"})
+	must(t, os.Chmod(f.Path("a"), 0))
+	text, note := "b:1:hit\n", "could not read 1 path, first a"
+	if os.Geteuid() == 0 {
+		text, note = "a:1:hit\n"+text, ""
+	}
+	reply := found(t, f, &pb.SearchFilesRequest{Pattern: "hit"})
+	same(t, reply.GetText(), text)
+	same(t, reply.GetNote(), note)
+}
+
 func TestOneHugeLine(t *testing.T) {
 	half := strings.Repeat("x", 25<<20)
 	f := tooltest.New(t, map[string]string{"big": half + "needle" + half})

@@ -77,6 +77,8 @@ type sweeper struct {
 	found atomic.Int64
 	// ahead holds a token for each batch that is not yet on the page.
 	ahead chan struct{}
+	// spare holds the lists of batches that are on the page, for use again.
+	spare chan []visit
 	stop  context.CancelFunc
 
 	walkMu sync.Mutex
@@ -96,7 +98,8 @@ func sweep(ctx context.Context, walker *walk.Walker, pattern *search.Pattern, p 
 	defer stop()
 	s := &sweeper{
 		pattern: pattern, start: p.start, context: p.context, budget: tool.BodyBudget(p.maxBytes, 0),
-		ahead: make(chan struct{}, maxBatches), stop: stop, walker: walker, page: p,
+		ahead: make(chan struct{}, maxBatches), spare: make(chan []visit, maxBatches),
+		stop: stop, walker: walker, page: p,
 	}
 	var workers sync.WaitGroup
 	for range min(runtime.GOMAXPROCS(0), maxWorkers) - 1 {
@@ -133,7 +136,12 @@ func (s *sweeper) take(ctx context.Context) *batch {
 	case <-ctx.Done():
 		return nil
 	}
-	b := &batch{visits: make([]visit, 0, batchSize)}
+	b := &batch{}
+	select {
+	case b.visits = <-s.spare:
+	default:
+		b.visits = make([]visit, 0, batchSize)
+	}
 	s.walkMu.Lock()
 	defer s.walkMu.Unlock()
 	if s.walked || s.found.Load() > int64(s.budget) {
@@ -176,6 +184,7 @@ func (s *sweeper) deliver(finished *batch) {
 			}
 		}
 		s.page.complete = s.oldest.last
+		s.spare <- s.oldest.visits[:0]
 		<-s.ahead
 	}
 }
