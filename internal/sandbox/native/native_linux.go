@@ -1,0 +1,10 @@
+package native
+
+import "paddock/internal/sandbox/bubblewrap"
+
+var (
+	start       = bubblewrap.Start
+	probe       = bubblewrap.Probe
+	endRecorded = bubblewrap.EndRecorded
+	runHelper   = bubblewrap.RunHelper
+)
