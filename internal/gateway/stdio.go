@@ -19,13 +19,11 @@ import (
 func serveStdio(ctx context.Context, options stdioOptions) error {
 	// A call passes through four goroutines in turn. On one thread, none of them has to wake another.
 	runtime.GOMAXPROCS(1)
-	// A closed output must be an error and not a death, so that the descriptors
-	// get their modes back. Ignoring the signal would pass that on to the executor.
+	// A closed output must be an error and not a death, so that the input gets
+	// its mode back. Ignoring the signal would pass that on to the executor.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	in, restoreIn := pollable(os.Stdin, syscall.Stdin)
-	defer restoreIn()
-	out, restoreOut := pollable(os.Stdout, syscall.Stdout)
-	defer restoreOut()
+	in, restore := pollStdin()
+	defer restore()
 
 	executor, err := local.Find()
 	if err != nil {
@@ -49,7 +47,7 @@ func serveStdio(ctx context.Context, options stdioOptions) error {
 		}
 	}()
 
-	err = b.ServeStream(ctx, in, out)
+	err = b.ServeStream(ctx, in, os.Stdout)
 	if err == nil {
 		// Even the shortest run reports a bad workspace, and leaves no executor half started.
 		<-opened
@@ -60,21 +58,23 @@ func serveStdio(ctx context.Context, options stdioOptions) error {
 	return err
 }
 
-// pollable hands a pipe or a socket to Go's poller, so that waiting for it holds
-// no thread. A terminal is left alone, since the shell shares its mode.
-func pollable(file *os.File, fd int) (polled *os.File, restore func()) {
-	info, err := file.Stat()
-	if err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {
-		return file, func() {}
+// pollStdin hands standard input to Go's poller, so that waiting for it holds no
+// thread. That changes its mode for all who share it, so it leaves alone a
+// terminal, and a socket that is standard output too.
+func pollStdin() (in *os.File, restore func()) {
+	input, err := os.Stdin.Stat()
+	output, _ := os.Stdout.Stat()
+	if err != nil || input.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 || os.SameFile(input, output) {
+		return os.Stdin, func() {}
 	}
-	mode, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-	if err != nil {
-		return file, func() {}
+	mode, err := unix.FcntlInt(uintptr(unix.Stdin), unix.F_GETFL, 0)
+	if err != nil || mode&unix.O_NONBLOCK != 0 {
+		return os.Stdin, func() {}
 	}
-	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	copied, err := unix.FcntlInt(uintptr(unix.Stdin), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
-		return file, func() {}
+		return os.Stdin, func() {}
 	}
 	_ = unix.SetNonblock(copied, true) // Without it, the file merely blocks.
-	return os.NewFile(uintptr(copied), file.Name()), func() { _ = unix.SetNonblock(fd, mode&unix.O_NONBLOCK != 0) }
+	return os.NewFile(uintptr(copied), os.Stdin.Name()), func() { _ = unix.SetNonblock(unix.Stdin, false) }
 }

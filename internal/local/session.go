@@ -86,7 +86,8 @@ func (s *Session) Call(ctx context.Context, t *tool.Tool, request proto.Message)
 		}
 		s.forget(ctx, l, token, Lost(answer.Err))
 		if errors.Is(answer.Err, errUnanswered) && t.Mutates() {
-			if inDoubt = true; !hasKey(request) {
+			inDoubt = true
+			if !hasKey(request) {
 				break
 			}
 		}
