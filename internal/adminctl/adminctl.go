@@ -102,7 +102,7 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 			}
 			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 				return fault.New(fault.InvalidArgument, "there is no command %q", args[0]).
-					WithHint("did you mean `%s %s`?", cmd.CommandPath(), near[0])
+					WithHint("did you mean %s?", strings.Join(near, " or "))
 			}
 			return usageError(cmd, "there is no command %q", args[0])
 		},

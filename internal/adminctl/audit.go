@@ -113,7 +113,7 @@ func (c *cli) showEntries(ctx context.Context, entries []*pb.AuditEntry) error {
 		if r.GetError() != pb.ErrorCode_ERROR_CODE_UNSPECIFIED {
 			detail = fmt.Sprintf("%s: %s %s", tool.Name(r.GetError()), tool.Clip(r.GetMessage(), 200), tool.Clip(r.GetArguments(), 200))
 		}
-		c.out.line("%5d  %s  %-8s  %-10s  %-12s  %-14s  %s", r.GetSeq(), when(r.GetTime()), tool.Name(r.GetKind()),
+		c.out.line("%5d  %s  %-8s  %-18s  %-12s  %-14s  %s", r.GetSeq(), when(r.GetTime()), tool.Name(r.GetKind()),
 			r.GetCaller(), cmp.Or(name(r.GetWorkspaceId()), "-"), r.GetAction(), detail)
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"slices"
@@ -125,7 +126,11 @@ func (c *cli) offerPassphrase(ctx context.Context) error {
 			return err
 		}
 		if !strings.HasPrefix(strings.ToLower(strings.TrimSpace(answer)), "n") {
-			return c.setPassphrase(ctx, "")
+			if err = c.setPassphrase(ctx, ""); err == nil || errors.Is(err, errCancelled) {
+				return err
+			}
+			// A slip of the fingers is no reason to leave the rest undone.
+			c.report(fault.From(err))
 		}
 	}
 	c.log.line("No passphrase is set. Set one with `adminctl passphrase set`.")

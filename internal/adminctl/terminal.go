@@ -3,6 +3,7 @@ package adminctl
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/term"
@@ -17,7 +18,7 @@ var (
 
 // terminal asks the operator questions.
 type terminal struct {
-	fd int
+	tty *os.File
 	// editor lasts for the whole run, since it holds what was typed ahead.
 	editor *term.Terminal
 }
@@ -27,7 +28,7 @@ type terminal struct {
 func (t *terminal) present() bool {
 	if t.editor == nil && (isTerminal(os.Stdin) || isTerminal(os.Stderr)) {
 		if tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0); err == nil {
-			t.fd, t.editor = int(tty.Fd()), term.NewTerminal(tty, "")
+			t.tty, t.editor = tty, term.NewTerminal(tty, "")
 		}
 	}
 	return t.editor != nil
@@ -51,11 +52,11 @@ func (t *terminal) read(ctx context.Context, readLine func() (string, error)) (s
 	if !t.present() {
 		return "", errNoTerminal
 	}
-	before, err := term.MakeRaw(t.fd)
+	before, err := term.MakeRaw(int(t.tty.Fd()))
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = term.Restore(t.fd, before) }()
+	defer func() { _ = term.Restore(int(t.tty.Fd()), before) }()
 	lines := make(chan string, 1)
 	go func() {
 		defer close(lines)
@@ -71,5 +72,6 @@ func (t *terminal) read(ctx context.Context, readLine func() (string, error)) (s
 		}
 	case <-ctx.Done():
 	}
+	fmt.Fprint(t.tty, "\r\n")
 	return "", errCancelled
 }
