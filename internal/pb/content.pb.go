@@ -171,10 +171,11 @@ type ReadFileResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// Of the whole file.
-	Sha256    string  `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
-	FirstLine uint32  `protobuf:"varint,3,opt,name=first_line,json=firstLine,proto3" json:"first_line,omitempty"`
-	LastLine  uint32  `protobuf:"varint,4,opt,name=last_line,json=lastLine,proto3" json:"last_line,omitempty"`
-	Size      *uint64 `protobuf:"varint,5,opt,name=size,proto3,oneof" json:"size,omitempty"`
+	Sha256     string  `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	FirstLine  uint32  `protobuf:"varint,3,opt,name=first_line,json=firstLine,proto3" json:"first_line,omitempty"`
+	LastLine   uint32  `protobuf:"varint,4,opt,name=last_line,json=lastLine,proto3" json:"last_line,omitempty"`
+	TotalLines uint32  `protobuf:"varint,9,opt,name=total_lines,json=totalLines,proto3" json:"total_lines,omitempty"`
+	Size       *uint64 `protobuf:"varint,5,opt,name=size,proto3,oneof" json:"size,omitempty"`
 	// Set when the file is not plain UTF-8.
 	Encoding      string `protobuf:"bytes,6,opt,name=encoding,proto3" json:"encoding,omitempty"`
 	NextCursor    string `protobuf:"bytes,7,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
@@ -243,6 +244,13 @@ func (x *ReadFileResponse) GetLastLine() uint32 {
 	return 0
 }
 
+func (x *ReadFileResponse) GetTotalLines() uint32 {
+	if x != nil {
+		return x.TotalLines
+	}
+	return 0
+}
+
 func (x *ReadFileResponse) GetSize() uint64 {
 	if x != nil && x.Size != nil {
 		return *x.Size
@@ -294,7 +302,9 @@ type WriteFileRequest struct {
 	// From file_read; replace needs it.
 	ExpectedSha256 string `protobuf:"bytes,4,opt,name=expected_sha256,json=expectedSha256,proto3" json:"expected_sha256,omitempty"`
 	// A charset, or base64.
-	Encoding  string `protobuf:"bytes,5,opt,name=encoding,proto3" json:"encoding,omitempty"`
+	Encoding string `protobuf:"bytes,5,opt,name=encoding,proto3" json:"encoding,omitempty"`
+	// Skips keeping the file's BOM and CRLF.
+	Verbatim  bool   `protobuf:"varint,6,opt,name=verbatim,proto3" json:"verbatim,omitempty"`
 	Workspace string `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// A repeat with the same key runs at most once.
 	RequestKey    string `protobuf:"bytes,15,opt,name=request_key,json=requestKey,proto3" json:"request_key,omitempty"`
@@ -367,6 +377,13 @@ func (x *WriteFileRequest) GetEncoding() string {
 	return ""
 }
 
+func (x *WriteFileRequest) GetVerbatim() bool {
+	if x != nil {
+		return x.Verbatim
+	}
+	return false
+}
+
 func (x *WriteFileRequest) GetWorkspace() string {
 	if x != nil {
 		return x.Workspace
@@ -382,10 +399,12 @@ func (x *WriteFileRequest) GetRequestKey() string {
 }
 
 type WriteFileResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Sha256        string                 `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
-	Size          *uint64                `protobuf:"varint,3,opt,name=size,proto3,oneof" json:"size,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Path   string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Sha256 string                 `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	Size   *uint64                `protobuf:"varint,3,opt,name=size,proto3,oneof" json:"size,omitempty"`
+	// Says how the text was fitted to the file.
+	Note          string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -439,6 +458,13 @@ func (x *WriteFileResponse) GetSize() uint64 {
 		return *x.Size
 	}
 	return 0
+}
+
+func (x *WriteFileResponse) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
 }
 
 type Edit struct {
@@ -662,7 +688,10 @@ type EditFilesResponse struct {
 	Files  []*ChangedFile         `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
 	DryRun bool                   `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// The diff was cut to fit the reply; the change is whole.
-	Truncated     bool   `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	Truncated bool `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// How many changed files are left out of `files` to fit the reply.
+	MoreFiles     uint32 `protobuf:"varint,4,opt,name=more_files,json=moreFiles,proto3" json:"more_files,omitempty"`
+	Note          string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
 	Diff          string `protobuf:"bytes,14,opt,name=diff,proto3" json:"diff,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -717,6 +746,20 @@ func (x *EditFilesResponse) GetTruncated() bool {
 		return x.Truncated
 	}
 	return false
+}
+
+func (x *EditFilesResponse) GetMoreFiles() uint32 {
+	if x != nil {
+		return x.MoreFiles
+	}
+	return 0
+}
+
+func (x *EditFilesResponse) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
 }
 
 func (x *EditFilesResponse) GetDiff() string {
@@ -800,7 +843,10 @@ type PatchFilesResponse struct {
 	Files  []*ChangedFile         `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
 	DryRun bool                   `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// The diff was cut to fit the reply; the change is whole.
-	Truncated     bool   `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	Truncated bool `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// How many changed files are left out of `files` to fit the reply.
+	MoreFiles     uint32 `protobuf:"varint,4,opt,name=more_files,json=moreFiles,proto3" json:"more_files,omitempty"`
+	Note          string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
 	Diff          string `protobuf:"bytes,14,opt,name=diff,proto3" json:"diff,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -857,6 +903,20 @@ func (x *PatchFilesResponse) GetTruncated() bool {
 	return false
 }
 
+func (x *PatchFilesResponse) GetMoreFiles() uint32 {
+	if x != nil {
+		return x.MoreFiles
+	}
+	return 0
+}
+
+func (x *PatchFilesResponse) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
 func (x *PatchFilesResponse) GetDiff() string {
 	if x != nil {
 		return x.Diff
@@ -878,13 +938,15 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"\x06cursor\x18\x04 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x06cursor\x12%\n" +
 	"\bencoding\x18\x05 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\bencoding\x12#\n" +
 	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12'\n" +
-	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\"\xc2\x02\n" +
+	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\"\xe3\x02\n" +
 	"\x10ReadFileResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1e\n" +
 	"\x06sha256\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x06sha256\x12\x1d\n" +
 	"\n" +
 	"first_line\x18\x03 \x01(\rR\tfirstLine\x12\x1b\n" +
-	"\tlast_line\x18\x04 \x01(\rR\blastLine\x12\x17\n" +
+	"\tlast_line\x18\x04 \x01(\rR\blastLine\x12\x1f\n" +
+	"\vtotal_lines\x18\t \x01(\rR\n" +
+	"totalLines\x12\x17\n" +
 	"\x04size\x18\x05 \x01(\x04H\x00R\x04size\x88\x01\x01\x12\x1a\n" +
 	"\bencoding\x18\x06 \x01(\tR\bencoding\x12\x1f\n" +
 	"\vnext_cursor\x18\a \x01(\tR\n" +
@@ -892,22 +954,24 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"\x04note\x18\b \x01(\tR\x04note\x12\x1a\n" +
 	"\x04text\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04text\x12/\n" +
 	"\x05image\x18\x0f \x01(\v2\x11.paddock.v1.ImageB\x06\xca\xf3\x18\x02\x10\x02R\x05imageB\a\n" +
-	"\x05_size\"\xcb\x02\n" +
+	"\x05_size\"\xef\x02\n" +
 	"\x10WriteFileRequest\x12\x1f\n" +
 	"\x04path\x18\x01 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80 R\x04path\x12'\n" +
 	"\acontent\x18\x02 \x01(\tB\b\xc2\xf3\x18\x04\b\x02\x10\x01H\x00R\acontent\x88\x01\x01\x121\n" +
 	"\x04mode\x18\x03 \x01(\x0e2\x15.paddock.v1.WriteModeB\x06\xc2\xf3\x18\x02\b\x01R\x04mode\x122\n" +
 	"\x0fexpected_sha256\x18\x04 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x0eexpectedSha256\x12%\n" +
-	"\bencoding\x18\x05 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\bencoding\x12'\n" +
+	"\bencoding\x18\x05 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\bencoding\x12\"\n" +
+	"\bverbatim\x18\x06 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\bverbatim\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
 	"requestKeyB\n" +
 	"\n" +
-	"\b_content\"i\n" +
+	"\b_content\"}\n" +
 	"\x11WriteFileResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1e\n" +
 	"\x06sha256\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x06sha256\x12\x17\n" +
-	"\x04size\x18\x03 \x01(\x04H\x00R\x04size\x88\x01\x01B\a\n" +
+	"\x04size\x18\x03 \x01(\x04H\x00R\x04size\x88\x01\x01\x12\x12\n" +
+	"\x04note\x18\x04 \x01(\tR\x04noteB\a\n" +
 	"\x05_size\"\xf0\x01\n" +
 	"\x04Edit\x12\x1f\n" +
 	"\x04path\x18\x01 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80 R\x04path\x12\x1a\n" +
@@ -927,22 +991,28 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"\vChangedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12\x18\n" +
-	"\adeleted\x18\x03 \x01(\bR\adeleted\"\x9d\x01\n" +
+	"\adeleted\x18\x03 \x01(\bR\adeleted\"\xd0\x01\n" +
 	"\x11EditFilesResponse\x125\n" +
 	"\x05files\x18\x01 \x03(\v2\x17.paddock.v1.ChangedFileB\x06\xca\xf3\x18\x02\b\x01R\x05files\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1c\n" +
-	"\ttruncated\x18\x03 \x01(\bR\ttruncated\x12\x1a\n" +
+	"\ttruncated\x18\x03 \x01(\bR\ttruncated\x12\x1d\n" +
+	"\n" +
+	"more_files\x18\x04 \x01(\rR\tmoreFiles\x12\x12\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\x12\x1a\n" +
 	"\x04diff\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04diff\"\xa9\x01\n" +
 	"\x11PatchFilesRequest\x12\x1e\n" +
 	"\x05patch\x18\x01 \x01(\tB\b\xc2\xf3\x18\x04\b\x02\x10\x01R\x05patch\x12\x1f\n" +
 	"\adry_run\x18\x02 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x06dryRun\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
-	"requestKey\"\x9e\x01\n" +
+	"requestKey\"\xd1\x01\n" +
 	"\x12PatchFilesResponse\x125\n" +
 	"\x05files\x18\x01 \x03(\v2\x17.paddock.v1.ChangedFileB\x06\xca\xf3\x18\x02\b\x01R\x05files\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1c\n" +
-	"\ttruncated\x18\x03 \x01(\bR\ttruncated\x12\x1a\n" +
+	"\ttruncated\x18\x03 \x01(\bR\ttruncated\x12\x1d\n" +
+	"\n" +
+	"more_files\x18\x04 \x01(\rR\tmoreFiles\x12\x12\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\x12\x1a\n" +
 	"\x04diff\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04diff*m\n" +
 	"\tWriteMode\x12\x1a\n" +
 	"\x16WRITE_MODE_UNSPECIFIED\x10\x00\x12\x15\n" +
