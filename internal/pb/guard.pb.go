@@ -23,11 +23,19 @@ const (
 )
 
 // GuardState is what the guard of one workspace must remember across restarts.
+// Paths are relative to the workspace, and are bytes because a name need not be UTF-8.
 type GuardState struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Quarantined   []*Quarantined         `protobuf:"bytes,1,rep,name=quarantined,proto3" json:"quarantined,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Quarantined []*Quarantined         `protobuf:"bytes,1,rep,name=quarantined,proto3" json:"quarantined,omitempty"`
+	// Set from before a job starts until some time after the last one has ended.
+	JobsMayRun bool `protobuf:"varint,2,opt,name=jobs_may_run,json=jobsMayRun,proto3" json:"jobs_may_run,omitempty"`
+	// While jobs may run: the protected paths that are the operator's. After a crash, any other is a job's.
+	OperatorPaths [][]byte `protobuf:"bytes,3,rep,name=operator_paths,json=operatorPaths,proto3" json:"operator_paths,omitempty"`
+	// While jobs may run: the links and settings that protect other paths, each as an opaque key.
+	Sources         [][]byte         `protobuf:"bytes,4,rep,name=sources,proto3" json:"sources,omitempty"`
+	JobRepositories []*JobRepository `protobuf:"bytes,5,rep,name=job_repositories,json=jobRepositories,proto3" json:"job_repositories,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *GuardState) Reset() {
@@ -67,6 +75,96 @@ func (x *GuardState) GetQuarantined() []*Quarantined {
 	return nil
 }
 
+func (x *GuardState) GetJobsMayRun() bool {
+	if x != nil {
+		return x.JobsMayRun
+	}
+	return false
+}
+
+func (x *GuardState) GetOperatorPaths() [][]byte {
+	if x != nil {
+		return x.OperatorPaths
+	}
+	return nil
+}
+
+func (x *GuardState) GetSources() [][]byte {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+func (x *GuardState) GetJobRepositories() []*JobRepository {
+	if x != nil {
+		return x.JobRepositories
+	}
+	return nil
+}
+
+// JobRepository is a .git that a job made. It is known by its inode, so that moving it changes nothing.
+type JobRepository struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Inode uint64                 `protobuf:"varint,2,opt,name=inode,proto3" json:"inode,omitempty"`
+	// In nanoseconds, or zero where the file system does not say. It tells a reused inode from the old one.
+	Born          int64 `protobuf:"varint,3,opt,name=born,proto3" json:"born,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobRepository) Reset() {
+	*x = JobRepository{}
+	mi := &file_paddock_v1_guard_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobRepository) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobRepository) ProtoMessage() {}
+
+func (x *JobRepository) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_guard_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobRepository.ProtoReflect.Descriptor instead.
+func (*JobRepository) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_guard_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *JobRepository) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *JobRepository) GetInode() uint64 {
+	if x != nil {
+		return x.Inode
+	}
+	return 0
+}
+
+func (x *JobRepository) GetBorn() int64 {
+	if x != nil {
+		return x.Born
+	}
+	return 0
+}
+
 // Quarantined is a file that appeared while a job ran and that the host would
 // have run by itself. It waits outside the workspace for the operator.
 type Quarantined struct {
@@ -77,14 +175,16 @@ type Quarantined struct {
 	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	Time   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
 	// Where the operator can read it.
-	KeptAt        string `protobuf:"bytes,5,opt,name=kept_at,json=keptAt,proto3" json:"kept_at,omitempty"`
+	KeptAt string `protobuf:"bytes,5,opt,name=kept_at,json=keptAt,proto3" json:"kept_at,omitempty"`
+	// The path as it is on disk. Set only if `path` had to be escaped for display.
+	ExactPath     []byte `protobuf:"bytes,6,opt,name=exact_path,json=exactPath,proto3" json:"exact_path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Quarantined) Reset() {
 	*x = Quarantined{}
-	mi := &file_paddock_v1_guard_proto_msgTypes[1]
+	mi := &file_paddock_v1_guard_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -96,7 +196,7 @@ func (x *Quarantined) String() string {
 func (*Quarantined) ProtoMessage() {}
 
 func (x *Quarantined) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_guard_proto_msgTypes[1]
+	mi := &file_paddock_v1_guard_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -109,7 +209,7 @@ func (x *Quarantined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quarantined.ProtoReflect.Descriptor instead.
 func (*Quarantined) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_guard_proto_rawDescGZIP(), []int{1}
+	return file_paddock_v1_guard_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Quarantined) GetId() string {
@@ -147,21 +247,39 @@ func (x *Quarantined) GetKeptAt() string {
 	return ""
 }
 
+func (x *Quarantined) GetExactPath() []byte {
+	if x != nil {
+		return x.ExactPath
+	}
+	return nil
+}
+
 var File_paddock_v1_guard_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_guard_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/guard.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"G\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x01\n" +
 	"\n" +
 	"GuardState\x129\n" +
-	"\vquarantined\x18\x01 \x03(\v2\x17.paddock.v1.QuarantinedR\vquarantined\"\x92\x01\n" +
+	"\vquarantined\x18\x01 \x03(\v2\x17.paddock.v1.QuarantinedR\vquarantined\x12 \n" +
+	"\fjobs_may_run\x18\x02 \x01(\bR\n" +
+	"jobsMayRun\x12%\n" +
+	"\x0eoperator_paths\x18\x03 \x03(\fR\roperatorPaths\x12\x18\n" +
+	"\asources\x18\x04 \x03(\fR\asources\x12D\n" +
+	"\x10job_repositories\x18\x05 \x03(\v2\x19.paddock.v1.JobRepositoryR\x0fjobRepositories\"M\n" +
+	"\rJobRepository\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x14\n" +
+	"\x05inode\x18\x02 \x01(\x04R\x05inode\x12\x12\n" +
+	"\x04born\x18\x03 \x01(\x03R\x04born\"\xb1\x01\n" +
 	"\vQuarantined\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x17\n" +
-	"\akept_at\x18\x05 \x01(\tR\x06keptAtB\x15Z\x13paddock/internal/pbb\x06proto3"
+	"\akept_at\x18\x05 \x01(\tR\x06keptAt\x12\x1d\n" +
+	"\n" +
+	"exact_path\x18\x06 \x01(\fR\texactPathB\x15Z\x13paddock/internal/pbb\x06proto3"
 
 var (
 	file_paddock_v1_guard_proto_rawDescOnce sync.Once
@@ -175,20 +293,22 @@ func file_paddock_v1_guard_proto_rawDescGZIP() []byte {
 	return file_paddock_v1_guard_proto_rawDescData
 }
 
-var file_paddock_v1_guard_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_paddock_v1_guard_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_paddock_v1_guard_proto_goTypes = []any{
 	(*GuardState)(nil),            // 0: paddock.v1.GuardState
-	(*Quarantined)(nil),           // 1: paddock.v1.Quarantined
-	(*timestamppb.Timestamp)(nil), // 2: google.protobuf.Timestamp
+	(*JobRepository)(nil),         // 1: paddock.v1.JobRepository
+	(*Quarantined)(nil),           // 2: paddock.v1.Quarantined
+	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
 }
 var file_paddock_v1_guard_proto_depIdxs = []int32{
-	1, // 0: paddock.v1.GuardState.quarantined:type_name -> paddock.v1.Quarantined
-	2, // 1: paddock.v1.Quarantined.time:type_name -> google.protobuf.Timestamp
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	2, // 0: paddock.v1.GuardState.quarantined:type_name -> paddock.v1.Quarantined
+	1, // 1: paddock.v1.GuardState.job_repositories:type_name -> paddock.v1.JobRepository
+	3, // 2: paddock.v1.Quarantined.time:type_name -> google.protobuf.Timestamp
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_guard_proto_init() }
@@ -202,7 +322,7 @@ func file_paddock_v1_guard_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_guard_proto_rawDesc), len(file_paddock_v1_guard_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

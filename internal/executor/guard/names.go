@@ -106,6 +106,11 @@ const (
 // secrecyOf judges a folded path as the name of a file.
 func secrecyOf(key string) secrecy {
 	dir, name := split(key)
+	_, parent := split(dir)
+	return secrecyIn(parent, name)
+}
+
+func secrecyIn(parent, name string) secrecy {
 	switch name {
 	case ".env", ".netrc", "_netrc", ".git-credentials", ".pgpass", ".pypirc", ".vault-token", ".htpasswd",
 		".dev.vars", ".credentials.json":
@@ -113,7 +118,7 @@ func secrecyOf(key string) secrecy {
 	case ".npmrc", ".yarnrc", ".yarnrc.yml":
 		return secretIfToken
 	case "credentials":
-		if _, parent := split(dir); parent == ".aws" {
+		if parent == ".aws" {
 			return alwaysSecret
 		}
 	}

@@ -1,10 +1,13 @@
 package guard
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -68,14 +71,38 @@ type View struct {
 	*rules
 	// The keys of these four are folded.
 	verdicts map[string]Verdict
-	// tracked holds the secret-named files that git tracks.
-	tracked  map[string]bool
+	// shown holds the secret-named paths that are not hidden.
+	shown    map[string]bool
 	pins     map[string]string
 	scrubbed map[string][]byte
 
 	files map[watch.ID]Verdict
 	masks sandbox.Masks
 	paths [Hidden + 1][]string
+	// stamps has the masked paths, and workTrees the operator's working trees. Both are absolute.
+	stamps    map[string]watch.Stamp
+	workTrees []string
+}
+
+func (v *View) pin(rel string, link bool) {
+	if link {
+		v.pins[fold(rel)] = rel
+	}
+	for dir := rel; dir != ""; {
+		if dir, _ = split(dir); v.pins[fold(dir)] != "" {
+			return
+		}
+		v.pins[fold(dir)] = rel
+	}
+}
+
+// sameMasks reports whether a sandbox masked for the other view is still right for this one.
+func (v *View) sameMasks(other *View) bool {
+	// A directory's times move with its entries. A file's tell it from a new one with the same inode number.
+	sameFile := func(a, b watch.Stamp) bool { return a.ID == b.ID && (a.IsDir() || a.Changed == b.Changed) }
+	sameContent := func(a, b sandbox.Scrubbed) bool { return a.Path == b.Path && bytes.Equal(a.Content, b.Content) }
+	return maps.EqualFunc(v.stamps, other.stamps, sameFile) && slices.Equal(v.masks.Hidden, other.masks.Hidden) &&
+		slices.EqualFunc(v.masks.Scrubbed, other.masks.Scrubbed, sameContent)
 }
 
 // Classify judges a path, existing or not, by its own name and those above it.
@@ -115,7 +142,7 @@ func (v *View) Classify(rel string) Verdict {
 	if !byName {
 		return verdict
 	}
-	if kind := secrecyOf(key); kind != notSecret && !v.tracked[key] && !v.unhide.cover(key) && v.secretNow(rel, kind) {
+	if kind := secrecyOf(key); kind != notSecret && !v.shown[key] && !v.unhide.cover(key) && v.secretNow(rel, kind) {
 		return v.hidden(reasonSecret, literalPattern(rel))
 	}
 	if verdict.Class == Ordinary && isHead(rel, key, runtime.GOOS) && !v.isDir(rel) {

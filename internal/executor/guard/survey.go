@@ -1,0 +1,256 @@
+package guard
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"paddock/internal/executor/git"
+	"paddock/internal/executor/watch"
+	"paddock/internal/pb"
+	"paddock/internal/sandbox"
+)
+
+// survey works out, from the leads, everything that is guarded and everything that a job planted.
+// Paths are absolute unless they are called rel.
+type survey struct {
+	*rules
+	guard      *Guard
+	now        time.Time
+	suspect    bool
+	last, next *ledger
+	sights     map[string]*sight
+
+	global []git.Setting
+	// workTrees are the operator's, and gitDirs the operator's git directories.
+	workTrees, gitDirs []string
+	// checkouts and repositories are by working tree.
+	checkouts    map[string]checkout
+	repositories map[string]*pb.Repository
+	// done keeps each piece of work from being repeated, which also ends cycles.
+	done map[task]bool
+
+	marks map[string]mark
+	// shown has the folded secret-named paths that are not hidden.
+	shown    map[string]bool
+	scrubbed map[string][]byte
+	planted  []planted
+	// walked counts the entries of hidden directories that were looked at.
+	walked     int
+	aliases    map[string]bool
+	strayLinks map[watch.ID]uint64
+
+	// unlocked means that a directory was made readable, so there is more to see.
+	unlocked bool
+	err      error
+}
+
+type task struct{ kind, path string }
+
+// mark is a guarded path. With no stamp it binds file tools only, and is not masked.
+type mark struct {
+	Verdict
+	stamp watch.Stamp
+}
+
+func newSurvey(g *Guard) *survey {
+	s := &survey{
+		rules: g.rules, guard: g, now: time.Now(), suspect: g.suspect(), last: g.ledger, next: newLedger(),
+		sights: map[string]*sight{}, done: map[task]bool{}, marks: map[string]mark{},
+		checkouts: map[string]checkout{}, repositories: map[string]*pb.Repository{},
+		shown: map[string]bool{}, scrubbed: map[string][]byte{},
+		aliases: map[string]bool{}, strayLinks: map[watch.ID]uint64{},
+	}
+	s.last.expire(s.now.Add(-g.pace.grace))
+	return s
+}
+
+func (s *survey) first(kind, path string) bool {
+	t := task{kind, path}
+	defer func() { s.done[t] = true }()
+	return !s.done[t]
+}
+
+func (s *survey) mark(rel string, stamp watch.Stamp, verdict Verdict) {
+	m := s.marks[rel]
+	if verdict.Class > m.Class {
+		m.Verdict = verdict
+	}
+	if stamp.Exists() {
+		m.stamp = stamp
+	}
+	s.marks[rel] = m
+}
+
+// lead is an entry whose name matters.
+type lead struct {
+	rel, key string
+	// name is folded.
+	name string
+	place
+}
+
+func (s *survey) run() {
+	s.guard.indexes.begin()
+	found := s.leads()
+	s.global = s.globalConfig()
+	// Repositories come first: they say what is tracked, and what the operator's git brought.
+	s.pinned()
+	for _, l := range found {
+		if l.name == ".git" && !l.inPackages && !s.inOperatorsGit(s.abs(l.rel)) {
+			s.dotGit(l.rel)
+		}
+	}
+	for _, top := range s.workTrees {
+		s.hooksOf(top, s.checkouts[top])
+	}
+	for _, program := range s.guard.config.Protect {
+		s.protect(program, s.source(cause{reason: reasonProgram}, program))
+	}
+	for _, l := range found {
+		path := s.abs(l.rel)
+		if l.inPackages || l.inGit && s.inOperatorsGit(path) {
+			continue
+		}
+		if rule, ok := hostRule(l.name); ok {
+			s.protectRule(path, rule)
+		} else if l.name == "head" {
+			dir, _ := split(l.rel)
+			s.maybeGitDir(s.abs(dir), "")
+		}
+	}
+	for _, l := range found {
+		s.hideLead(l)
+	}
+	s.blindSpots()
+	s.hardLinks()
+	if s.suspect {
+		s.next.carry(s.last, s.now)
+	}
+	s.guard.indexes.end()
+}
+
+// leads lists them from the top of the tree down.
+func (s *survey) leads() []lead {
+	var found []lead
+	for dir, names := range s.guard.leads.names {
+		if !s.direct(dir) {
+			continue
+		}
+		for _, name := range names {
+			rel := join(dir, name)
+			if s.look(s.abs(rel)).Exists() {
+				found = append(found, lead{rel, fold(rel), fold(name), placeOf(fold(dir))})
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b lead) int {
+		return cmp.Or(cmp.Compare(strings.Count(a.rel, "/"), strings.Count(b.rel, "/")), cmp.Compare(a.rel, b.rel))
+	})
+	return found
+}
+
+// blindSpots fails closed on what the watcher cannot follow.
+func (s *survey) blindSpots() {
+	const tooDeep = "it is nested too deeply to be checked"
+	for _, rel := range slices.Sorted(maps.Keys(s.guard.leads.blind)) {
+		switch err := s.guard.leads.blind[rel]; {
+		case errors.Is(err, fs.ErrPermission):
+			s.unblock(rel)
+		case !errors.Is(err, watch.ErrTooDeep):
+			s.err = &fs.PathError{Op: "list", Path: s.abs(rel), Err: err}
+		case s.direct(rel) && s.look(s.abs(rel)).IsDir() && s.claim(s.abs(rel), cause{reason: tooDeep}):
+			s.mark(rel, s.look(s.abs(rel)), Verdict{Hidden, tooDeep, "the operator can move it higher up"})
+		}
+	}
+}
+
+// hardLinks guards the other names of guarded files, and notes the files that have yet more.
+func (s *survey) hardLinks() {
+	files, names := s.files(), map[watch.ID]uint64{}
+	for rel := range s.guard.leads.aliases {
+		if dir, _ := split(rel); !s.direct(dir) {
+			continue
+		}
+		stamp := s.look(s.abs(rel))
+		verdict, ok := files[stamp.ID]
+		if _, scrubbed := s.scrubbed[s.abs(rel)]; ok && stamp.Links > 1 {
+			if s.aliases[rel] = true; !scrubbed {
+				s.mark(rel, stamp, verdict)
+			}
+		}
+	}
+	for _, m := range s.marks {
+		names[m.stamp.ID]++
+	}
+	for _, m := range s.marks {
+		if m.stamp.IsRegular() && m.stamp.Links > names[m.stamp.ID] {
+			s.strayLinks[m.stamp.ID] = m.stamp.Links
+		}
+	}
+}
+
+// files gives each guarded file the strictest verdict of its names.
+func (s *survey) files() map[watch.ID]Verdict {
+	files := map[watch.ID]Verdict{}
+	for _, m := range s.marks {
+		if m.stamp.IsRegular() && m.Class > files[m.stamp.ID].Class {
+			files[m.stamp.ID] = m.Verdict
+		}
+	}
+	for path := range s.scrubbed {
+		files[s.look(path).ID] = Verdict{Hidden, reasonCredentials, "read it under its own name, where they are left out"}
+	}
+	return files
+}
+
+// view gathers the results.
+func (s *survey) view() *View {
+	v := &View{
+		rules: s.rules, verdicts: map[string]Verdict{}, shown: s.shown, pins: map[string]string{},
+		scrubbed: map[string][]byte{}, files: s.files(), stamps: map[string]watch.Stamp{}, workTrees: s.workTrees,
+	}
+	for _, rel := range slices.Sorted(maps.Keys(s.marks)) {
+		m, key, path := s.marks[rel], fold(rel), s.abs(rel)
+		if m.Class > v.verdicts[key].Class {
+			v.verdicts[key] = m.Verdict
+		}
+		if !m.stamp.Exists() || s.maskedAbove(rel) >= m.Class {
+			continue
+		}
+		v.pin(rel, m.stamp.IsLink())
+		v.paths[m.Class] = append(v.paths[m.Class], rel)
+		v.stamps[path] = m.stamp
+		if _, scrubbed := s.scrubbed[path]; m.Class == Hidden && !m.stamp.IsLink() {
+			v.masks.Hidden = append(v.masks.Hidden, path)
+		} else if !scrubbed {
+			v.masks.ReadOnly = append(v.masks.ReadOnly, path)
+		}
+	}
+	for _, path := range slices.Sorted(maps.Keys(s.scrubbed)) {
+		if rel, inside := s.rel(path); inside {
+			if s.marks[rel].Class == Hidden || s.maskedAbove(rel) == Hidden {
+				continue
+			}
+			v.scrubbed[fold(rel)] = s.scrubbed[path]
+		}
+		v.masks.Scrubbed = append(v.masks.Scrubbed, sandbox.Scrubbed{Path: path, Content: s.scrubbed[path]})
+		v.stamps[path] = s.look(path)
+	}
+	return v
+}
+
+// maskedAbove is the strictest class among the masked directories above rel.
+func (s *survey) maskedAbove(rel string) (class Class) {
+	for rel != "" {
+		rel, _ = split(rel)
+		if m := s.marks[rel]; m.stamp.IsDir() {
+			class = max(class, m.Class)
+		}
+	}
+	return class
+}

@@ -1,0 +1,90 @@
+package watch
+
+import (
+	"encoding/binary"
+	"os"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	added   = unix.IN_CREATE | unix.IN_MOVED_TO
+	removed = unix.IN_DELETE | unix.IN_MOVED_FROM | unix.IN_DELETE_SELF
+	// A write through a mapping shows only when the file is closed.
+	changed = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB
+)
+
+// source is an inotify instance.
+type source struct {
+	fd int
+	// file lets wait sleep in the runtime's poller. Events are read from fd, which never blocks.
+	file *os.File
+}
+
+// openSource returns nil where events cannot be had, or would miss what another machine writes.
+func openSource(root string) *source {
+	shared := []uint32{
+		unix.NFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC,
+	}
+	var system unix.Statfs_t
+	if err := unix.Statfs(root, &system); err != nil || slices.Contains(shared, uint32(system.Type)) {
+		return nil
+	}
+	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if err != nil {
+		return nil
+	}
+	return &source{fd: fd, file: os.NewFile(uintptr(fd), "inotify")}
+}
+
+// add watches the open directory itself, whatever its path leads to by now.
+func (s *source) add(dir int) (int, error) {
+	return unix.InotifyAddWatch(s.fd, "/proc/self/fd/"+strconv.Itoa(dir), added|removed|changed|unix.IN_ONLYDIR|unix.IN_EXCL_UNLINK)
+}
+
+func (s *source) remove(watch int) {
+	_, _ = unix.InotifyRmWatch(s.fd, uint32(watch)) // A deleted directory has lost its watch already.
+}
+
+// drain returns the events queued at the call and no later ones, so a flood cannot hold it.
+func (s *source) drain() (events []event, complete bool) {
+	size, err := unix.IoctlGetInt(s.fd, unix.TIOCINQ)
+	if err != nil || size == 0 {
+		return nil, err == nil
+	}
+	buf := make([]byte, size)
+	if n, err := unix.Read(s.fd, buf); err != nil || n != size {
+		return nil, false
+	}
+	for len(buf) > 0 {
+		mask := binary.NativeEndian.Uint32(buf[4:])
+		if mask&(unix.IN_Q_OVERFLOW|unix.IN_UNMOUNT) != 0 {
+			return nil, false
+		}
+		end := unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(buf[12:]))
+		e := event{
+			watch: int(binary.NativeEndian.Uint32(buf)),
+			name:  unix.ByteSliceToString(buf[unix.SizeofInotifyEvent:end]),
+			isDir: mask&unix.IN_ISDIR != 0,
+		}
+		if mask&added != 0 {
+			e.op = Added
+		} else if mask&removed != 0 {
+			e.op = Removed
+		}
+		events, buf = append(events, e), buf[end:]
+	}
+	return events, true
+}
+
+func (s *source) wait() bool {
+	conn, err := s.file.SyscallConn()
+	return err == nil && conn.Read(func(fd uintptr) bool {
+		size, err := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
+		return err != nil || size > 0
+	}) == nil
+}
+
+func (s *source) close() { s.file.Close() }
