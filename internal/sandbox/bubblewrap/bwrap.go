@@ -22,13 +22,16 @@ import (
 // programVariable lets the operator name the bwrap to use.
 const programVariable = "PADDOCK_BWRAP"
 
+// ownBwrapDir may hold a copy of bwrap for the profile in deploy/apparmor to attach to.
+const ownBwrapDir = "/usr/local/libexec/paddock"
+
 const installRemedy = "install the package `bubblewrap`, version 0.8 or later (`sudo apt install bubblewrap` or `sudo dnf install bubblewrap`)"
 
 // findBwrap tries the system's directories before PATH, which may lead into some
 // other workspace. bwrap runs unconfined, so it must be one that no job could have written.
 func findBwrap(spec sandbox.Spec) (string, error) {
 	var candidates []string
-	for _, dir := range append([]string{"/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin"}, filepath.SplitList(os.Getenv("PATH"))...) {
+	for _, dir := range append([]string{ownBwrapDir, "/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin"}, filepath.SplitList(os.Getenv("PATH"))...) {
 		candidates = append(candidates, filepath.Join(dir, "bwrap"))
 	}
 	missing := fault.New(fault.Unavailable, "jobs cannot run: bwrap is not installed").WithHint(installRemedy)
@@ -143,8 +146,9 @@ func remedy(cause string, sysctl func(name string) string) string {
 	case refused && sysctl("kernel.unprivileged_userns_clone") == "0":
 		return "user namespaces are disabled; enable them with `sudo sysctl kernel.unprivileged_userns_clone=1`"
 	case refused && sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1":
-		return "AppArmor restricts user namespaces here, as on Ubuntu 24.04; from Paddock's source, run " +
-			"`sudo cp deploy/apparmor/paddock-bwrap /etc/apparmor.d/ && sudo apparmor_parser -r /etc/apparmor.d/paddock-bwrap`"
+		return "AppArmor restricts user namespaces here, as on Ubuntu 24.04 and later; from Paddock's source, run " +
+			"`sudo install -D -m 750 -g \"$(id -g)\" /usr/bin/bwrap " + ownBwrapDir + "/bwrap && " +
+			"sudo cp deploy/apparmor/paddock-bwrap /etc/apparmor.d/ && sudo apparmor_parser -r /etc/apparmor.d/paddock-bwrap`"
 	case refused:
 		return "bwrap must be allowed to make user namespaces and to mount /proc, which a container forbids by default; see docs/sandbox-linux.md"
 	}

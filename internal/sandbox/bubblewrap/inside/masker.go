@@ -28,6 +28,8 @@ type masker struct {
 	mounts []*mount
 	byID   map[uint64]*mount
 	serial int
+	// missing is the wanted paths at which the last pass found nothing.
+	missing map[string]bool
 }
 
 type mount struct {
@@ -93,7 +95,8 @@ func (m *masker) cover() (added map[string]kind, err error) {
 		for _, mnt := range m.mounts {
 			mnt.needed = false
 		}
-		settled, missing := true, map[string]bool{}
+		settled := true
+		m.missing = map[string]bool{}
 		for _, want := range m.wanted {
 			id, err := mountID(unix.AT_FDCWD, want.path)
 			if mnt := m.byID[id]; err == nil && mnt != nil && m.serves(mnt, want) {
@@ -110,7 +113,7 @@ func (m *masker) cover() (added map[string]kind, err error) {
 				settled = false
 			case absent(err), errors.Is(err, unix.EACCES) && !paths.Within(want.path, m.setup.Workspace):
 				// Outside the workspace, a job cannot open up a directory that stops the spawner.
-				missing[want.path] = true
+				m.missing[want.path] = true
 			default:
 				return nil, maskFault(want.path, err)
 			}
@@ -118,7 +121,7 @@ func (m *masker) cover() (added map[string]kind, err error) {
 		if settled {
 			// A mask whose file the host has moved stays on it until the set catches up.
 			for _, mnt := range m.mounts {
-				mnt.needed = mnt.needed || missing[mnt.path]
+				mnt.needed = mnt.needed || m.missing[mnt.path]
 			}
 			return added, nil
 		}
@@ -174,17 +177,25 @@ func (m *masker) add(want mask) error {
 
 // sweep removes the mounts that are no longer needed, and reports whether it got
 // them all. It leaves one that lies under or over a newer mount, which would go
-// with it, and a directory that a job is in, where later masks would not reach.
+// with it; one that keeps a wanted path from being reached and masked; and a
+// directory that a job is in, where later masks would not reach.
 func (m *masker) sweep(held []handle) (clean bool) {
 	clean = true
 	var kept []*mount
 	var newer []string
+	aboveMissing := map[string]bool{}
+	for path := range m.missing {
+		for dir := range ancestors(path) {
+			aboveMissing[dir] = true
+		}
+	}
 	for _, mnt := range slices.Backward(m.mounts) {
 		at := mnt.location()
 		if !mnt.needed {
 			overlaps := func(path string) bool { return paths.Within(path, at) || paths.Within(at, path) }
 			inside := func(h handle) bool { return h.directory && paths.Within(h.path, at) }
-			if at == "" || !slices.ContainsFunc(newer, overlaps) && !slices.ContainsFunc(held, inside) {
+			conceals := mnt.kind > readOnly && aboveMissing[at]
+			if at == "" || !conceals && !slices.ContainsFunc(newer, overlaps) && !slices.ContainsFunc(held, inside) {
 				m.remove(mnt)
 				continue
 			}
