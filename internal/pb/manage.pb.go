@@ -179,8 +179,10 @@ type ManageFileResponse struct {
 	// How many entries were copied, packed or unpacked.
 	Entries uint32 `protobuf:"varint,3,opt,name=entries,proto3" json:"entries,omitempty"`
 	// The name of the deleted path in the trash.
-	Trash         string `protobuf:"bytes,4,opt,name=trash,proto3" json:"trash,omitempty"`
-	Note          string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	Trash string `protobuf:"bytes,4,opt,name=trash,proto3" json:"trash,omitempty"`
+	Note  string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	// The permission bits after a chmod, in octal.
+	Mode          string `protobuf:"bytes,6,opt,name=mode,proto3" json:"mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -250,6 +252,13 @@ func (x *ManageFileResponse) GetNote() string {
 	return ""
 }
 
+func (x *ManageFileResponse) GetMode() string {
+	if x != nil {
+		return x.Mode
+	}
+	return ""
+}
+
 var File_paddock_v1_manage_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_manage_proto_rawDesc = "" +
@@ -263,13 +272,14 @@ const file_paddock_v1_manage_proto_rawDesc = "" +
 	"\x04mode\x18\x04 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x04mode\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
-	"requestKey\"\x8c\x01\n" +
+	"requestKey\"\xa8\x01\n" +
 	"\x12ManageFileResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12 \n" +
 	"\aentries\x18\x03 \x01(\rB\x06\xca\xf3\x18\x02\b\x01R\aentries\x12\x1c\n" +
 	"\x05trash\x18\x04 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x05trash\x12\x12\n" +
-	"\x04note\x18\x05 \x01(\tR\x04note*\xc9\x01\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\x12\x1a\n" +
+	"\x04mode\x18\x06 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x04mode*\xc9\x01\n" +
 	"\n" +
 	"FileAction\x12\x1b\n" +
 	"\x17FILE_ACTION_UNSPECIFIED\x10\x00\x12\x15\n" +

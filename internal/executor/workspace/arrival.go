@@ -3,6 +3,7 @@ package workspace
 import (
 	"path"
 	"slices"
+	"strings"
 
 	"paddock/internal/executor/archive"
 	"paddock/internal/executor/guard"
@@ -15,9 +16,11 @@ type arrivals struct {
 	*scope
 	// parts holds the repository parts among them, by their directory and folded name.
 	parts map[[2]string]bool
+	// undecided are files that only their contents can clear; see confirm.
+	undecided []string
 }
 
-func (s *scope) arrivals() *arrivals { return &arrivals{s, map[[2]string]bool{}} }
+func (s *scope) arrivals() *arrivals { return &arrivals{scope: s, parts: map[[2]string]bool{}} }
 
 // addPlace judges a new entry at a place, and the directories to be made for it.
 func (a *arrivals) addPlace(p *place, kind archive.Kind) error {
@@ -41,15 +44,46 @@ func (a *arrivals) addParents(base, rel string) error {
 }
 
 func (a *arrivals) add(rel string, kind archive.Kind) error {
-	if verdict := a.verdict(rel, kind); verdict.Class != guard.Ordinary {
+	if len(rel) > maxPath || strings.Count(rel, "/") >= maxDepth {
+		return tooDeep()
+	}
+	switch verdict := a.verdict(rel, kind); {
+	case verdict.Class == guard.Ordinary:
+	case verdict.Class == guard.Hidden && mayBePublic(rel) && a.verdict(rel, archive.Dir).Class == guard.Ordinary:
+		a.undecided = append(a.undecided, rel)
+	default:
 		return refusal(rel, verdict)
 	}
 	return a.addPart(rel)
 }
 
+// mayBePublic knows the names that private keys share with certificates and
+// slide decks. The guard takes such a file for a key until it can read it.
+func mayBePublic(rel string) bool {
+	return slices.Contains([]string{".pem", ".key", ".p8"}, fold(path.Ext(rel)))
+}
+
+// confirm asks again about the undecided files, now that each can be read at where(rel).
+func (a *arrivals) confirm(where func(rel string) string) error {
+	undecided := a.undecided
+	a.undecided = nil
+	for _, rel := range undecided {
+		if a.view.Classify(where(rel)).Class != guard.Ordinary {
+			return fault.New(fault.Denied, "%s would be hidden, since it holds a private key that git does not track there", rel).
+				WithHint("%s", a.verdict(rel, archive.File).Hint)
+		}
+	}
+	return nil
+}
+
+// confirmStaged is confirm for the entry that was just added to a tree being staged in dir.
+func (a *arrivals) confirmStaged(dir string, tree *builder, entry archive.Entry) error {
+	return a.confirm(func(string) string { return join(join(dir, tree.top), entry.Name) })
+}
+
 // throughLinks are names that the host looks for inside directories such as
 // .vscode. A link of that name would decide what it finds.
-var throughLinks = []string{"tasks.json", "settings.json", "config.toml", "workspace.xml", "mise.toml", "hooks"}
+var throughLinks = []string{"tasks.json", "settings.json", "config.toml", "workspace.xml", "hooks"}
 
 func (a *arrivals) verdict(rel string, kind archive.Kind) guard.Verdict {
 	if kind == archive.Dir {
@@ -57,9 +91,11 @@ func (a *arrivals) verdict(rel string, kind archive.Kind) guard.Verdict {
 		return a.view.Classify(rel + "/-")
 	}
 	verdict := a.view.Classify(rel)
-	if kind == archive.Link {
-		for i := 0; i < len(throughLinks) && verdict.Class == guard.Ordinary; i++ {
-			verdict = a.view.Classify(rel + "/" + throughLinks[i])
+	if kind == archive.Link && verdict.Class == guard.Ordinary {
+		for _, name := range throughLinks {
+			if inside := a.view.Classify(rel + "/" + name); inside.Class == guard.Protected {
+				return inside
+			}
 		}
 	}
 	return verdict

@@ -236,8 +236,12 @@ func (s *scaffold) close() {
 func (c *claim) settle(places ...*place) error {
 	c.parents.kept = true
 	if err := c.parents.flush(places...); err != nil {
-		return fault.New(fault.OutcomeUnknown, "the change was made, but the disk did not confirm that it is stored: %v", err).
-			WithHint("check the disk, and look at the files before going on")
+		return unconfirmed(err)
 	}
 	return nil
+}
+
+func unconfirmed(err error) error {
+	return fault.New(fault.OutcomeUnknown, "the change was made, but the disk did not confirm that it is stored: %v", err).
+		WithHint("check the disk, and look at the files before going on")
 }

@@ -60,7 +60,7 @@ func (d *Dir) Close() error {
 	if d.closed.Swap(true) {
 		return nil
 	}
-	d.trash.pruning.Wait()
+	d.trash.wait()
 	return d.pin.Close()
 }
 

@@ -201,9 +201,15 @@ func (w *walk) step(last lastLink) error {
 		return err
 	}
 	if _, scrubbed := w.view.Scrubbed(rel); scrubbed {
-		return nil
+		return w.judge(rel, holdsCredentials)
 	}
 	return w.judge(rel, identify(w.view, st))
+}
+
+// holdsCredentials keeps a scrubbed file from being saved as it was shown, or
+// moved to a name under which it would be shown whole.
+var holdsCredentials = guard.Verdict{
+	Class: guard.Protected, Reason: "it holds git credentials", Hint: "no setting lifts this; ask the operator to change it",
 }
 
 func (w *walk) follow(name, rel string, verdict guard.Verdict) error {

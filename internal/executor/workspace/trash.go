@@ -103,6 +103,12 @@ func (t *trash) pruneSoon() {
 	})
 }
 
+func (t *trash) wait() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.pruning.Wait()
+}
+
 func (b *bin) discard() { _ = removeTree(unix.AT_FDCWD, b.dir) }
 
 // receive calls put with the place in the bin for rel, and then makes that durable.
