@@ -118,9 +118,9 @@ func (s *survey) foreignConfig(gitDir, name, top string) {
 		return
 	}
 	count := len(s.planted)
-	settings = s.settings(path, cause{reason: reasonConfig, strict: true}, cause{reason: reasonInclude}, 0)
+	settings = s.settings(path, cause{reason: reasonConfig, strict: true}, cause{reason: reasonInclude, strict: true}, 0)
 	if top != "" {
-		s.protectHooksPaths(top, settings, false)
+		s.protectHooksPaths(top, settings, true)
 	}
 	if rel, _ := s.rel(path); whole && len(s.planted) > count && s.planted[count].rel == rel {
 		s.planted[count].content, s.planted[count].cleaned = content, git.FormatConfig(kept)

@@ -196,6 +196,9 @@ func (g *Guard) EndJob(ctx context.Context) ([]*pb.Quarantined, error) {
 	if err == nil {
 		err = g.stuck
 	}
+	if err == nil && g.undecided() {
+		err = fault.New(fault.Unavailable, "the workspace keeps changing, so what the job left in it is still being checked")
+	}
 	g.unlock()
 	return taken, errors.Join(err, g.save())
 }

@@ -46,8 +46,8 @@ func spellings(stems []string, endings ...string) (names []string) {
 func (s *survey) hooksOf(top string, at checkout) {
 	settings := slices.Clone(s.global)
 	for _, dir := range at.gitDirs {
-		settings = append(settings, s.settingsOf(dir, cause{reason: reasonInclude})...)
-		s.protectHooks(top, filepath.Join(dir, "hooks"), cause{reason: reasonHook, adopt: true}, at.strict)
+		settings = append(settings, s.settingsOf(dir)...)
+		s.protectHooks(top, filepath.Join(dir, "hooks"), cause{reason: reasonHook, strict: at.strict})
 	}
 	s.protectHooksPaths(top, settings, at.strict)
 }
@@ -60,15 +60,15 @@ func (s *survey) protectHooksPaths(top string, settings []git.Setting, strict bo
 		}
 		dir := from(top, expandHome(setting.Value))
 		c := s.source(cause{reason: reasonHook, strict: strict}, dir)
-		s.protectHooks(top, dir, c, strict)
+		s.protectHooks(top, dir, c)
 		// Husky's shims, in .husky/_, call the scripts one directory up.
 		if dir = filepath.Clean(dir); filepath.Base(dir) == "_" {
-			s.protectHooks(top, filepath.Dir(dir), c, strict)
+			s.protectHooks(top, filepath.Dir(dir), c)
 		}
 	}
 }
 
-func (s *survey) protectHooks(top, path string, c cause, strict bool) {
+func (s *survey) protectHooks(top, path string, c cause) {
 	dir, c, ok := s.follow(path, c)
 	if !ok {
 		return
@@ -86,7 +86,7 @@ func (s *survey) protectHooks(top, path string, c cause, strict bool) {
 			continue
 		}
 		if hook, operators := s.protect(filepath.Join(dir, name), c); operators {
-			s.protectManagers(top, hook, strict)
+			s.protectManagers(top, hook, c.strict)
 		}
 	}
 }

@@ -124,13 +124,12 @@ type planted struct {
 // If not, it is either in doubt or, by now, the last of s.planted.
 func (s *survey) claim(path string, c cause) bool {
 	rel, _ := s.rel(path)
-	if !s.first("claim", path) {
-		_, owned := s.next.owned[rel]
+	if _, owned := s.next.owned[rel]; owned || !s.first("claim", path) {
 		return owned
 	}
 	stamp := s.look(path)
 	since, doubted := s.last.doubted[rel]
-	if doubted || s.suspect && !c.adopt && !s.last.owns(rel, stamp) {
+	if doubted || s.suspect && !c.adopt && !s.inOperatorsGit(path) && !s.last.owns(rel, stamp) {
 		switch brought, busy := s.checkedOut(path); {
 		case brought:
 		case busy && (!doubted || s.now.Sub(since) < s.guard.pace.grace):

@@ -109,7 +109,8 @@ func (s *survey) protect(path string, c cause) (end string, operators bool) {
 		for _, name := range s.list(end) {
 			if !installed(fold(name)) && !isHookSample(name, c) && s.guard.leads.blind[rel] == nil {
 				s.protect(filepath.Join(end, name), c)
-				operators = operators || s.marks[join(rel, name)].stamp.Exists()
+				_, owned := s.next.owned[join(rel, name)]
+				operators = operators || owned
 			}
 		}
 		if operators {

@@ -142,6 +142,8 @@ func (q *quarantine) remove(parent int, dir, name string, record *pb.Quarantined
 	switch {
 	case err == nil:
 		record.KeptAt = filepath.Join(q.dir, record.GetId())
+	case stamp.IsDir() && store < 0:
+		return fault.New(fault.Unavailable, "the quarantine directory cannot be opened: %v", err)
 	case stamp.IsDir():
 		return err
 	default:

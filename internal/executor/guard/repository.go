@@ -72,7 +72,7 @@ func (s *survey) dotGit(rel string) {
 	}
 	s.next.owned[rel] = ownership{stamp: stamp}
 	s.mark(rel, stamp, protected(reasonGit))
-	c := cause{reason: reasonGit, adopt: true}
+	c := cause{reason: reasonGit}
 	gitDir, _, ok := s.follow(path, c)
 	if content, whole := s.content(gitDir); ok && whole {
 		s.protect(gitDir, c)
@@ -114,6 +114,13 @@ func (s *survey) addedByOperator(top, path string) bool {
 
 // operatorsGitDir protects a git directory of the working tree at top, and scrubs it.
 func (s *survey) operatorsGitDir(top, dir string, strict bool) {
+	rel, inside := s.rel(dir)
+	s.reserve(dir, reasonGit)
+	if inside && s.suspect && !s.inOperatorsGit(dir) && !s.last.owns(rel, s.look(dir)) {
+		// The operator's .git led nowhere, and a job may have filled the gap.
+		s.maybeGitDir(dir, top)
+		return
+	}
 	known, ok := s.checkouts[top]
 	if !ok {
 		s.workTrees = append(s.workTrees, top)
@@ -121,7 +128,6 @@ func (s *survey) operatorsGitDir(top, dir string, strict bool) {
 	if !slices.Contains(known.gitDirs, dir) {
 		s.checkouts[top] = checkout{append(known.gitDirs, dir), strict}
 	}
-	rel, inside := s.rel(dir)
 	if inside && rel == "" || !s.look(dir).IsDir() || slices.Contains(s.gitDirs, dir) {
 		return
 	}
@@ -147,7 +153,7 @@ func (s *survey) scrubGitDir(dir string, depth int) {
 		}
 		return
 	}
-	s.settingsOf(dir, cause{reason: reasonInclude})
+	s.settingsOf(dir)
 	s.scrubLogs(dir)
 	for _, name := range []string{"modules", "worktrees"} {
 		if sub := filepath.Join(dir, name); s.look(sub).IsDir() {
@@ -197,8 +203,8 @@ func (s *survey) show(path string, content []byte) {
 	s.scrubbed[path] = content
 }
 
-func (s *survey) settingsOf(gitDir string, c cause) []git.Setting {
-	own := cause{reason: reasonGit, adopt: true}
+func (s *survey) settingsOf(gitDir string) []git.Setting {
+	own, c := cause{reason: reasonGit}, cause{reason: reasonInclude}
 	return append(s.settings(filepath.Join(gitDir, "config"), own, c, 0), s.settings(filepath.Join(gitDir, "config.worktree"), own, c, 0)...)
 }
 
