@@ -71,8 +71,8 @@ func addInsideFiles(r *rig.Rig, c *rig.Client) {
 
 func TestCanariesAreOutOfReach(t *testing.T) {
 	t.Parallel()
-	rig.EachUser(t, func(t *testing.T, r *rig.Rig) {
-		t.Helper()
+	rig.EachUser(t, func(r *rig.Rig) {
+		t := r.T
 		secret := marker()
 		r.Env = append(r.Env, "OPERATOR_SECRET="+secret)
 		other := r.Mkdir(filepath.Join(r.Home, "other"))

@@ -15,8 +15,8 @@ import (
 
 func TestAHiddenFileAppearsNowhere(t *testing.T) {
 	t.Parallel()
-	rig.EachUser(t, func(t *testing.T, r *rig.Rig) {
-		t.Helper()
+	rig.EachUser(t, func(r *rig.Rig) {
+		t := r.T
 		secret := marker()
 		r.Write(".env.test", "TRACKED=yes\n")
 		r.Git("init", "-q")
@@ -83,8 +83,8 @@ func TestMasksFollowTheOperator(t *testing.T) {
 
 func TestProtectedPathsHoldForToolsAndJobs(t *testing.T) {
 	t.Parallel()
-	rig.EachUser(t, func(t *testing.T, r *rig.Rig) {
-		t.Helper()
+	rig.EachUser(t, func(r *rig.Rig) {
+		t := r.T
 		r.Git("init", "-q")
 		r.Write(".vscode/tasks.json", "operator's\n")
 		r.Write(".envrc", "operator's\n")

@@ -59,8 +59,8 @@ func addShop(r *rig.Rig) {
 
 func TestOfficialClientFixesAFailingTest(t *testing.T) {
 	t.Parallel()
-	rig.EachUser(t, func(t *testing.T, r *rig.Rig) {
-		t.Helper()
+	rig.EachUser(t, func(r *rig.Rig) {
+		t := r.T
 		addShop(r)
 		for _, protocol := range []string{"2025-11-25", "2026-07-28"} {
 			r.Write("shop.go", brokenShop)

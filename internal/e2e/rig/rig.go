@@ -54,11 +54,11 @@ func AsSuiteUser(t *testing.T) *Rig {
 }
 
 // EachUser runs test as an ordinary user and, if the suite runs as root, as root too.
-func EachUser(t *testing.T, test func(*testing.T, *Rig)) {
+func EachUser(t *testing.T, test func(*Rig)) {
 	t.Helper()
-	t.Run("ordinary user", func(t *testing.T) { test(t, New(t)) })
+	t.Run("ordinary user", func(t *testing.T) { test(New(t)) })
 	if os.Geteuid() == 0 {
-		t.Run("root", func(t *testing.T) { test(t, AsSuiteUser(t)) })
+		t.Run("root", func(t *testing.T) { test(AsSuiteUser(t)) })
 	}
 }
 
@@ -102,8 +102,14 @@ func (r *Rig) cleanUp() {
 		_ = syscall.Kill(pid, syscall.SIGTERM)
 		r.WaitFor("the executor to exit", func() bool { return r.ExecutorPID() == 0 })
 	}
-	if log, err := os.ReadFile(r.State.Log()); err == nil && (r.T.Failed() || bytes.Contains(log, []byte("panic"))) {
-		r.T.Errorf("the executor's log:\n%s", log)
+	log, _ := os.ReadFile(r.State.Log())
+	for line := range strings.Lines(string(log)) {
+		if strings.Contains(line, "panic") {
+			r.T.Errorf("the executor panicked:\n%s", log)
+			break
+		} else if !strings.Contains(line, "INFO") {
+			r.T.Log("the executor said:", line)
+		}
 	}
 	_ = filepath.WalkDir(r.base, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
