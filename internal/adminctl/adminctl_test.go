@@ -68,11 +68,22 @@ func eventually(ts *testscript.TestScript, _ bool, args []string) {
 
 // freeze hangs the script's executor.
 func freeze(ts *testscript.TestScript, _ bool, _ []string) {
-	pid, _, err := local.Executor{State: paths.State(ts.Getenv("PADDOCK_HOME"))}.Holder()
+	executor := local.Executor{State: paths.State(ts.Getenv("PADDOCK_HOME"))}
+	pid, _, err := executor.Holder()
 	if pid == 0 {
 		ts.Fatalf("no executor is running (%v)", err)
 	}
 	ts.Check(syscall.Kill(pid, syscall.SIGSTOP))
+	// Its threads run on for a moment after the signal is sent.
+	for {
+		ctx, cancel := context.WithTimeout(context.Background(), 300*time.Millisecond)
+		conn, err := executor.Dial(ctx, executor.State.AdminSocket())
+		cancel()
+		if err != nil {
+			return
+		}
+		conn.Close()
+	}
 }
 
 func walk(cmd *cobra.Command, visit func(*cobra.Command)) {

@@ -84,6 +84,15 @@ func crash(t *testing.T, e Executor) {
 	check(t, e.AwaitExit(t.Context(), pid))
 }
 
+// freeze hangs an executor that this process started, and returns when all its threads stand still.
+func freeze(t *testing.T, e Executor) {
+	t.Helper()
+	pid := holder(t, e)
+	check(t, syscall.Kill(pid, syscall.SIGSTOP))
+	_, err := syscall.Wait4(pid, nil, syscall.WUNTRACED, nil)
+	check(t, err)
+}
+
 func await(t *testing.T, what string, happened func() bool) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
@@ -145,8 +154,8 @@ func TestCrashDuringACall(t *testing.T) {
 			dir, e := t.TempDir(), install(t)
 			s := session(t, e, dir)
 			want(t, call(t, s, "file_write", `{"path":"a","content":"x"}`), "sha256")
-			pid, wire := holder(t, e), s.link.conn.wire
-			check(t, syscall.Kill(pid, syscall.SIGSTOP))
+			freeze(t, e)
+			wire := s.link.conn.wire
 			before := wire.written.Load()
 			answer := make(chan string)
 			go func() { answer <- call(t, s, test.tool, test.arguments) }()
@@ -177,13 +186,15 @@ func TestMissingDirectoryIsTriedAgain(t *testing.T) {
 
 func TestNewerProgramReplacesOnlyAnIdleExecutor(t *testing.T) {
 	dir, e := t.TempDir(), install(t)
-	// The other tests do not mind what the time is.
-	touch := func() { check(t, os.Chtimes(e.Program, time.Time{}, time.Now())) }
+	program, err := os.ReadFile(e.Program)
+	check(t, err)
+	e.Program = filepath.Join(t.TempDir(), paths.Executor)
+	check(t, os.WriteFile(e.Program, program, 0o755))
 	first := session(t, e, dir)
 	want(t, call(t, first, "job_run", `{"command":"until [ -e done ]; do sleep 0.02; done","wait_ms":0}`), "running")
 	old := holder(t, e)
 
-	touch()
+	check(t, os.Chtimes(e.Program, time.Time{}, time.Now()))
 	second := session(t, e, dir)
 	check(t, second.Open(t.Context()))
 	if holder(t, e) != old {
@@ -229,7 +240,7 @@ func TestStartFaultsReachTheCaller(t *testing.T) {
 func TestHungExecutorIsReported(t *testing.T) {
 	dir, e := t.TempDir(), install(t)
 	check(t, session(t, e, dir).Open(t.Context()))
-	check(t, syscall.Kill(holder(t, e), syscall.SIGSTOP))
+	freeze(t, e)
 	defer crash(t, e)
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
