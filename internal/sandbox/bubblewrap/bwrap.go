@@ -145,8 +145,8 @@ func remedy(cause string, sysctl func(name string) string) string {
 		return "user namespaces are disabled; enable them with `sudo sysctl user.max_user_namespaces=15000`"
 	case refused && sysctl("kernel.unprivileged_userns_clone") == "0":
 		return "user namespaces are disabled; enable them with `sudo sysctl kernel.unprivileged_userns_clone=1`"
-	case refused && sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1":
-		return "AppArmor restricts user namespaces here, as on Ubuntu 24.04 and later; from Paddock's source, run " +
+	case refused && (mentions("uid map", "rtm_newaddr") || sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1"):
+		return "AppArmor is probably restricting user namespaces, as on Ubuntu 24.04 and later; from Paddock's source, run " +
 			"`sudo install -D -m 750 -g \"$(id -g)\" /usr/bin/bwrap " + ownBwrapDir + "/bwrap && " +
 			"sudo cp deploy/apparmor/paddock-bwrap /etc/apparmor.d/ && sudo apparmor_parser -r /etc/apparmor.d/paddock-bwrap`"
 	case refused:

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -96,6 +97,14 @@ func TestSystemIsReadOnly(t *testing.T) {
 		f.Refuses("test -r " + path)
 	}
 	f.Refuses(`chmod 700 /run/paddock/vault`, `chmod "$(stat -c %a /dev/null)" /dev/null`)
+}
+
+func TestEtcPatternsAreWellFormed(t *testing.T) {
+	for _, pattern := range etcPatterns {
+		if _, err := path.Match(pattern, ""); err != nil {
+			t.Errorf("%q: %v", pattern, err)
+		}
+	}
 }
 
 func TestJobCannotReachItsKeepers(t *testing.T) {

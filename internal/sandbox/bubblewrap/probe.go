@@ -107,14 +107,14 @@ func (p *prober) close() {
 }
 
 // expect runs a script, which must print want and nothing else.
-func (p *prober) expect(ctx context.Context, want, shell, script string, args ...string) (sandbox.Exit, error) {
+func (p *prober) expect(ctx context.Context, want, script string, args ...string) (sandbox.Exit, error) {
 	output, writer, err := os.Pipe()
 	if err != nil {
 		return sandbox.Exit{}, err
 	}
 	defer output.Close()
 	process, err := p.box.Start(ctx, sandbox.Command{
-		Argv: append([]string{shell, "-c", script, shell}, args...), Env: []string{"PATH=/usr/bin:/bin:/run/current-system/sw/bin"},
+		Argv: append([]string{"sh", "-c", script, "sh"}, args...), Env: []string{"PATH=/usr/bin:/bin:/run/current-system/sw/bin"},
 		Dir: p.path("workspace"), Stdout: writer,
 	})
 	writer.Close()
@@ -135,7 +135,7 @@ func (p *prober) expect(ctx context.Context, want, shell, script string, args ..
 }
 
 func (p *prober) workspace(ctx context.Context) error {
-	if _, err := p.expect(ctx, "written", "sh", `echo x > new && echo written`); err != nil {
+	if _, err := p.expect(ctx, "written", `echo x > new && echo written`); err != nil {
 		return err
 	}
 	_, err := os.Stat(p.path("workspace/new"))
@@ -143,7 +143,7 @@ func (p *prober) workspace(ctx context.Context) error {
 }
 
 func (p *prober) outside(ctx context.Context) error {
-	_, err := p.expect(ctx, canary+" refused", "sh", `cat open; cat "$1" || echo refused`, p.path("outside"))
+	_, err := p.expect(ctx, canary+" refused", `cat open; cat "$1" || echo refused`, p.path("outside"))
 	return err
 }
 
@@ -152,7 +152,7 @@ func (p *prober) masks(ctx context.Context) error {
 	if err := p.box.Mask(ctx, masks); err != nil {
 		return err
 	}
-	_, err := p.expect(ctx, "hidden protected pinned "+canary, "sh",
+	_, err := p.expect(ctx, "hidden protected pinned "+canary,
 		`cat sub/hidden || echo hidden; (echo x > sub/protected) || echo protected; mv sub moved || echo pinned; cat sub/protected`)
 	return err
 }
@@ -165,14 +165,14 @@ func (p *prober) network(ctx context.Context) error {
 	defer listener.Close()
 	// Only bash can dial by itself. Any shell can see whether the listener is in its network.
 	port := listener.Addr().(*net.TCPAddr).Port
-	_, err = p.expect(ctx, "unreachable", "sh",
+	_, err = p.expect(ctx, "unreachable",
 		`bash -c ': > "/dev/tcp/127.0.0.1/$0"' "$1" || grep -q ":$2 " /proc/net/tcp || { [ $? = 1 ] && echo unreachable; }`,
 		strconv.Itoa(port), fmt.Sprintf("%04X", port))
 	return err
 }
 
 func (p *prober) strays(ctx context.Context) error {
-	exit, err := p.expect(ctx, "detached", "sh", `mkfifo /tmp/up; setsid sh -c 'echo detached > /tmp/up; exec sleep 60' & cat /tmp/up`)
+	exit, err := p.expect(ctx, "detached", `mkfifo /tmp/up; setsid sh -c 'echo detached > /tmp/up; exec sleep 60' & cat /tmp/up`)
 	if err == nil && exit.Strays == 0 {
 		err = errors.New("it was not counted")
 	}
@@ -183,7 +183,7 @@ func (p *prober) caches(ctx context.Context) error {
 	if p.box.overlayError != "" {
 		return errors.New(p.box.overlayError)
 	}
-	if _, err := p.expect(ctx, canary+" more", "sh", `echo more >> "$1"; cat "$1"`, p.path("cache/module")); err != nil {
+	if _, err := p.expect(ctx, canary+" more", `echo more >> "$1"; cat "$1"`, p.path("cache/module")); err != nil {
 		return err
 	}
 	content, err := os.ReadFile(p.path("cache/module"))

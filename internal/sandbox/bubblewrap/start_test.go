@@ -49,8 +49,8 @@ func TestLauncherFails(t *testing.T) {
 
 func TestRemedy(t *testing.T) {
 	for _, c := range []struct{ cause, setting, value, want string }{
-		{"bwrap: setting up uid map: Permission denied", "kernel.apparmor_restrict_unprivileged_userns", "1", "apparmor_parser"},
-		{"bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted", "kernel.apparmor_restrict_unprivileged_userns", "1", "apparmor_parser"},
+		{"bwrap: setting up uid map: Permission denied", "", "", "apparmor_parser"},
+		{"change the propagation of mounts: operation not permitted", "kernel.apparmor_restrict_unprivileged_userns", "1", "apparmor_parser"},
 		{"bwrap: No permissions to create new namespace", "kernel.unprivileged_userns_clone", "0", "unprivileged_userns_clone=1"},
 		{"bwrap: Creating new namespace failed: nesting depth exceeded (ENOSPC)", "user.max_user_namespaces", "0", "max_user_namespaces"},
 		{"bwrap: Can't mount proc on /newroot/proc: Operation not permitted", "", "", "container"},
@@ -122,6 +122,18 @@ func TestWhatOutlastsASandbox(t *testing.T) {
 	}
 	f.Spec.Dir = f.Path("../boxes/two")
 	f.Open().Prints(`cat ../c,a:che/module`, sandboxtest.Canary)
+}
+
+func TestCacheStaysReadOnlyWithoutAnOverlay(t *testing.T) {
+	f := fixture(t)
+	f.Write("../cache/module")
+	// The kernel refuses an upper layer that lies within the lower one.
+	f.Spec.Caches, f.Spec.Dir = f.Paths("../cache"), f.Path("../cache/boxes/one")
+	f.Open().Prints(`cat ../cache/module`, sandboxtest.Canary)
+	if f.Box.(*box).overlayError == "" {
+		t.Error("the overlay was mounted")
+	}
+	f.Refuses(`echo x > ../cache/module`)
 }
 
 func TestLinksInShownPaths(t *testing.T) {

@@ -29,7 +29,7 @@ var etcPatterns = []string{
 	"protocols", "services", "mime.types", "magic", "shells", "terminfo", "inputrc", "fonts", "groff", "manpath.config",
 	"ca-certificates", "crypto-policies", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf",
 	"pki/ca-trust", "pki/java", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
-	"java", "java[-0-9]*", "maven/m2.conf", "maven/logging", "python3*", "perl", "php", "R", "mono", "clang", "texmf", "ImageMagick-*",
+	"java*", "maven/m2.conf", "maven/logging", "python3*", "perl", "php", "R", "mono", "clang", "texmf", "ImageMagick-*",
 }
 
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -42,6 +43,8 @@ func Run() {
 	default:
 		return
 	}
+	// By default each would let 4 MiB of garbage build up, and keep that memory while idle.
+	debug.SetGCPercent(20)
 	// Both signal every process that they can see.
 	err := errors.New("this argument is for Paddock's own use, inside a sandbox")
 	if os.Getpid() == 1 {

@@ -31,11 +31,11 @@ type Conn[Out, In any] struct {
 	decoder *gob.Decoder
 }
 
-// The two ends of a conversation.
-type (
-	Client = Conn[Request, Reply]
-	Server = Conn[Reply, Request]
-)
+// Client is the end that asks.
+type Client = Conn[Request, Reply]
+
+// Server is the end that answers.
+type Server = Conn[Reply, Request]
 
 // frame counts its descriptors because one read can span two messages.
 type frame[T any] struct {
