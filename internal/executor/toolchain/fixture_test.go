@@ -81,8 +81,14 @@ func (f *fixture) provision(h *Host) (sandbox.Spec, variables) {
 }
 
 func readable(spec sandbox.Spec, path string) bool {
-	holds := func(dir string) bool { return paths.Within(path, dir) }
-	return slices.ContainsFunc(slices.Concat(spec.ReadOnly, spec.Caches), holds) && !slices.ContainsFunc(spec.Deny, holds)
+	// A sandbox needs the name to get there, and judges by where it leads.
+	for _, name := range spellings([]string{path}) {
+		holds := func(dir string) bool { return paths.Within(name, dir) }
+		if !slices.ContainsFunc(slices.Concat(spec.ReadOnly, spec.Caches), holds) || slices.ContainsFunc(spec.Deny, holds) {
+			return false
+		}
+	}
+	return true
 }
 
 func (f *fixture) expect(spec sandbox.Spec, want bool, names ...string) {

@@ -45,55 +45,38 @@ func (s *survey) addPath(workspace string) []string {
 			path = append(path, dir)
 		} else if s.within(resolved, workspace) {
 			path = append(path, resolved)
-		} else if name, ok := s.addPathDir(dir); ok {
-			path = append(path, name)
+		} else if s.addPathDir(dir) {
+			path = append(path, dir)
 		}
 	}
-	if java := s.locate("JAVA_HOME"); java != "" {
-		if bin, ok := s.addPathDir(filepath.Join(java, "bin")); ok {
-			s.env["JAVA_HOME"] = filepath.Dir(bin)
-		}
+	if java := s.locate("JAVA_HOME"); s.addPathDir(filepath.Join(java, "bin")) {
+		s.env["JAVA_HOME"] = java
 	}
 	return unique(path)
 }
 
-// addPathDir returns the name under which jobs find the directory.
-func (s *survey) addPathDir(dir string) (string, bool) {
+// addPathDir reports whether jobs can use the directory.
+func (s *survey) addPathDir(dir string) bool {
 	resolved, ok := s.resolve(dir)
 	if !ok || !isDir(resolved) {
-		return "", false
+		return false
 	}
 	s.addManagersOf(dir, resolved)
-	if slices.Contains(systemPath[1:], dir) {
-		return dir, true
-	}
-	if s.isBroad(resolved) {
+	switch {
+	case slices.Contains(systemPath[1:], dir):
+	case s.isBroad(resolved):
 		s.refused = append(s.refused, dir)
-		return "", false
-	}
-	s.addInstallation(dir, resolved)
-	// A link that jobs see as a link keeps following upgrades. Any other would put `..` in the wrong place.
-	name := resolved
-	if s.visible(dir) && s.underRealDir(dir) {
-		name = dir
-	}
-	if s.visible(resolved) || !isProject(resolved) {
-		s.show(resolved)
-	} else {
-		for _, file := range glob(resolved, "*") {
+		return false
+	case s.visible(resolved) || !isProject(resolved):
+		s.addInstallation(dir, resolved)
+		s.show(dir)
+	default:
+		for _, file := range glob(dir, "*") {
 			s.addProgram(file)
 		}
 	}
 	s.followLinks(resolved)
-	return name, true
-}
-
-// underRealDir reports whether the outermost shown directory above path is shown under its real name.
-func (s *survey) underRealDir(path string) bool {
-	for s.visible(filepath.Dir(path)) {
-		path = filepath.Dir(path)
-	}
-	return s.shown[path] == path || slices.Contains(systemDirs, path)
+	return true
 }
 
 // followLinks shows the programs that the links in a directory lead to.
@@ -104,8 +87,13 @@ func (s *survey) followLinks(dir string) {
 	s.scanned[dir] = true
 	entries, _ := os.ReadDir(dir) // What the operator cannot list, a job need not run.
 	for _, entry := range entries {
-		if entry.Type() == fs.ModeSymlink {
-			s.addProgram(filepath.Join(dir, entry.Name()))
+		if entry.Type() != fs.ModeSymlink {
+			continue
+		}
+		// Most links name a neighbour, which gets its own turn.
+		file := filepath.Join(dir, entry.Name())
+		if target, _ := os.Readlink(file); strings.Contains(target, "/") {
+			s.addProgram(file)
 		}
 	}
 }

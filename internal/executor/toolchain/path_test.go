@@ -49,7 +49,7 @@ var pathCases = []struct {
 	{name: "nvm", files: "~/.nvm/versions/node/v22/bin/node*, ~/.nvm/versions/node/v22/etc/npmrc", path: "~/.nvm/versions/node/v22/bin",
 		env: "NVM_DIR=~/.nvm", shown: "~/.nvm/versions/node/v22/lib", hidden: "~/.nvm/versions/node/v22/etc/npmrc"},
 	{name: "fnm", files: "~/.local/state/fnm_multishells/1 -> ~/.local/share/fnm/node-versions/v22/installation, ~/.local/share/fnm/node-versions/v22/installation/bin/node*",
-		path: "~/.local/state/fnm_multishells/1/bin", jobPath: "~/.local/share/fnm/node-versions/v22/installation/bin",
+		path:  "~/.local/state/fnm_multishells/1/bin",
 		shown: "~/.local/share/fnm/node-versions/v22/installation/lib", hidden: "~/.local/state/x"},
 	{name: "volta, asdf, rbenv", files: "~/.volta/bin/, ~/.volta/tools/a, ~/.asdf/shims/, ~/.tool-versions, ~/.rbenv/shims/, ~/.rbenv/versions/3, ~/.rbenv/vars",
 		path: "~/.volta/bin:~/.asdf/shims:~/.rbenv/shims", env: "VOLTA_HOME=~/.volta, ASDF_DATA_DIR=~/.asdf, RBENV_ROOT=~/.rbenv",
@@ -64,11 +64,11 @@ var pathCases = []struct {
 	{name: "Go", files: "~/go-x/bin/go*, ~/go-x/VERSION, ~/go-x/pkg/tool/, ~/go-x/src/runtime/, ~/go/bin/gopls*, ~/go/src/mine/a.go, ~/sdk/go1.24/a, ~/sdk/keys",
 		path: "~/go-x/bin:~/go/bin", shown: "~/go-x/src/runtime, ~/go/bin/gopls, ~/sdk/go1.24/a", hidden: "~/go/src/mine/a.go, ~/sdk/keys"},
 	{name: "closed places", files: "~/work/other/bin/x*, ~/.ssh/bin/y*, ~/state/bin/z*, ~/bin/x -> ~/work/other/bin/x, ~/bin/y -> ../.ssh/bin/y, ~/bin/aws/config, ~/.aws -> bin/aws",
-		path: "~/work/other/bin:~/.ssh/bin:~/state/bin:~/bin", jobPath: "~/bin", shown: "~/bin/x", hidden: "~/work/other/bin/x, ~/.ssh/bin/y, ~/state/bin/z, ~/bin/aws/config"},
+		path: "~/work/other/bin:~/.ssh/bin:~/state/bin:~/bin", jobPath: "~/bin", shown: "~/bin", hidden: "~/work/other/bin/x, ~/.ssh/bin/y, ~/state/bin/z, ~/bin/aws/config"},
 	{name: "links that a job can write", files: "~/foo/bin/foo*, ~/foo/lib/a, ~/work/app/bin/foo -> ~/foo/bin/foo, ~/work/app/tools -> ~/foo/bin, ~/bin/foo -> ~/work/app/bin/foo, ~/in -> ~/work/app/tools",
 		path: "~/work/app/bin:~/work/app/tools:~/work/app/.venv/bin:~/in:~/bin", jobPath: "~/work/app/bin:~/work/app/tools:~/work/app/.venv/bin:~/bin", shown: "~/bin", hidden: "~/foo/bin/foo, ~/foo/lib/a"},
 	{name: "a store beneath a linked directory", files: "~/real/x*, ~/real/aws/config, ~/.aws -> real/aws, ~/alias -> real, ~/bin/x -> ~/alias/x, ~/pe -> real", path: "~/bin:~/pe", environ: "PYENV_ROOT=~/pe",
-		jobPath: "~/bin:~/real", shown: "~/pe/x", hidden: "~/pe/aws/config, ~/real/aws/config"},
+		shown: "~/pe/x", hidden: "~/pe/aws/config, ~/real/aws/config"},
 }
 
 func TestPathShowsToolchainsAndNoMore(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 )
 
 // systemDirs are shown by every sandbox.
-var systemDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/private/etc", "/System/Library"}
+var systemDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/private/etc", "/System/Library"}
 
 // sharedDirs, in the home directory, hold many programs' data or the operator's own files.
 var sharedDirs = []string{
@@ -187,21 +187,10 @@ func (s *survey) visible(path string) bool {
 	return false
 }
 
-// readOnly lists what is shown, less what lies beneath another entry or the system's directories.
+// readOnly lists what is shown, less what a directory above it shows anyway. A
+// name with a link in it stays, so that the sandbox has each link on the way.
 func (s *survey) readOnly() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.shown)), func(path string) bool { return s.visible(filepath.Dir(path)) })
-}
-
-// underAliases gives denied paths the further names that they have beneath a shown link.
-func (s *survey) underAliases(deny []string) []string {
-	var names []string
-	for _, alias := range s.readOnly() {
-		resolved := s.shown[alias]
-		for _, path := range deny {
-			if alias != resolved && paths.Within(path, resolved) {
-				names = append(names, alias+path[len(resolved):])
-			}
-		}
-	}
-	return names
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.shown)), func(path string) bool {
+		return s.shown[path] == path && s.visible(filepath.Dir(path))
+	})
 }

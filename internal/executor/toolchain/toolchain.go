@@ -75,7 +75,7 @@ func (h *Host) Provision(ctx context.Context, spec *sandbox.Spec, otherWorkspace
 	}
 	spec.ReadOnly = append(spec.ReadOnly, s.readOnly()...)
 	spec.Caches = append(spec.Caches, s.caches...)
-	spec.Deny = unique(slices.Concat(spec.Deny, deny, s.underAliases(deny)))
+	spec.Deny = unique(slices.Concat(spec.Deny, deny))
 
 	h.addBasics(s.env)
 	s.env["PATH"] = strings.Join(path, ":")
