@@ -17,6 +17,7 @@ import (
 
 	"paddock/internal/e2e/rig"
 	"paddock/internal/fault"
+	"paddock/internal/local"
 	"paddock/internal/pb"
 	"paddock/internal/socket"
 	"paddock/internal/tool"
@@ -41,10 +42,10 @@ func sample(descriptor protoreflect.MessageDescriptor) proto.Message {
 
 func dial(r *rig.Rig, path string) *grpc.ClientConn {
 	r.T.Helper()
-	conn, err := socket.Client(path)
+	conn, err := local.Attach(path)
 	r.Must(err)
-	r.T.Cleanup(func() { _ = conn.Close() })
-	return conn
+	r.T.Cleanup(conn.Close)
+	return conn.ClientConn
 }
 
 // invoke returns the call's error code, or zero.

@@ -10,18 +10,11 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"paddock/internal/fault"
 	"paddock/internal/socket"
-)
-
-const (
-	// A fixed window turns off gRPC's bandwidth probe, a ping on nearly every call.
-	window        = 1 << 20
-	maxReplyBytes = 64 << 20
 )
 
 // The two ways in which a call ends when its executor has gone.
@@ -39,8 +32,7 @@ func Lost(err error) bool { return errors.Is(err, ErrUnsent) || errors.Is(err, e
 // Leaving reports whether a call that carried no token was refused because its executor is exiting.
 func Leaving(err error) bool { return err != nil && fault.From(err).NeedsToken }
 
-// Conn is a gRPC connection to one executor process. It never reconnects, so
-// there is no back-off, and what was learnt over it stays true.
+// Conn is a gRPC connection to one executor process.
 type Conn struct {
 	*grpc.ClientConn
 	wire *wire
@@ -57,20 +49,7 @@ func Attach(socketPath string) (*Conn, error) {
 
 func newConn(conn net.Conn) (*Conn, error) {
 	w := &wire{Conn: conn}
-	var used atomic.Bool
-	client, err := grpc.NewClient("passthrough:///paddock",
-		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
-			if used.Swap(true) {
-				return nil, net.ErrClosed
-			}
-			return w, nil
-		}),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithStaticStreamWindowSize(window),
-		grpc.WithStaticConnWindowSize(window),
-		grpc.WithIdleTimeout(0),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)),
-	)
+	client, err := socket.Client(w)
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -76,13 +77,21 @@ func Connect(path string) (net.Conn, error) {
 	return conn, nil
 }
 
-// Client makes a gRPC client for the socket at path. It connects on first use.
-func Client(path string) (*grpc.ClientConn, error) {
+// Client speaks gRPC over conn. It never reconnects, so there is no back-off,
+// and what was learnt of the other end stays true.
+func Client(conn net.Conn) (*grpc.ClientConn, error) {
+	var used atomic.Bool
 	return grpc.NewClient("passthrough:///paddock",
-		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return Connect(path) }),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+			if used.Swap(true) {
+				return nil, net.ErrClosed
+			}
+			return conn, nil
+		}),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithStaticStreamWindowSize(window),
 		grpc.WithStaticConnWindowSize(window),
+		grpc.WithIdleTimeout(0),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
 	)
 }

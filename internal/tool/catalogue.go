@@ -67,14 +67,28 @@ func Options(method protoreflect.MethodDescriptor) *pb.Tool {
 }
 
 // Argument is a request field's option, or nil.
-func Argument(field protoreflect.FieldDescriptor) *pb.Argument {
-	options, _ := proto.GetExtension(field.Options(), pb.E_Arg).(*pb.Argument)
-	return options
-}
+func Argument(field protoreflect.FieldDescriptor) *pb.Argument { return optionsOf(field).argument }
 
 // Result is a reply field's option, or nil.
-func Result(field protoreflect.FieldDescriptor) *pb.Result {
-	options, _ := proto.GetExtension(field.Options(), pb.E_Result).(*pb.Result)
+func Result(field protoreflect.FieldDescriptor) *pb.Result { return optionsOf(field).result }
+
+type fieldOptions struct {
+	argument *pb.Argument
+	result   *pb.Result
+}
+
+// optionsByField spares each call some dozens of slow look-ups of an extension.
+var optionsByField sync.Map
+
+func optionsOf(field protoreflect.FieldDescriptor) fieldOptions {
+	if known, ok := optionsByField.Load(field); ok {
+		return known.(fieldOptions)
+	}
+	options := fieldOptions{
+		argument: proto.GetExtension(field.Options(), pb.E_Arg).(*pb.Argument),
+		result:   proto.GetExtension(field.Options(), pb.E_Result).(*pb.Result),
+	}
+	optionsByField.Store(field, options)
 	return options
 }
 
