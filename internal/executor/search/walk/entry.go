@@ -14,7 +14,7 @@ type Entry struct {
 	Chosen bool
 	// Ignored entries would have been chosen or entered, but for an ignore file.
 	Ignored bool
-	// Unreadable marks a directory that could not be entered.
+	// Unreadable marks a directory that could not be entered, a hidden one too.
 	Unreadable bool
 	// Seen entries were met by the walk that this one resumes.
 	Seen bool

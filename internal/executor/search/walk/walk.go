@@ -143,7 +143,7 @@ func (w *Walker) seek(top *level) bool {
 func (w *Walker) visit(entry *Entry, rules ignore.Rules) {
 	isDir, below := entry.Type.IsDir(), w.names[w.base:]
 	chosen := w.glob.Match(below, isDir)
-	enter := isDir && !entry.Hidden && entry.Name != gitDir && len(below) != w.options.Depth && w.glob.Enters(below)
+	enter := isDir && entry.Name != gitDir && len(below) != w.options.Depth && w.glob.Enters(below)
 	if !chosen && !enter {
 		return
 	}

@@ -128,7 +128,7 @@ func (p *matchPage) whyEmpty(hasGlob bool) []string {
 		reasons = append(reasons, "skipped "+several(n, "binary file"))
 	}
 	if n := p.outcomes[hidden]; n > 0 {
-		reasons = append(reasons, "skipped "+several(n, "hidden path"))
+		reasons = append(reasons, "skipped "+several(n, "hidden file"))
 	}
 	if n := p.outcomes[link]; n > 0 {
 		reasons = append(reasons, "did not follow "+several(n, "link"))

@@ -208,7 +208,7 @@ func TestWideAndDeepTrees(t *testing.T) {
 	says(t, reply.GetNote(), "could not read 1 path, first d/d/")
 	withinBudget(t, reply, tool.DefaultReplyBytes)
 	withinBudget(t, found(t, f, &pb.SearchFilesRequest{Pattern: "hit", MaxBytes: 1000}), 1000)
-	says(t, listed(t, f, &pb.ListFilesRequest{Path: strings.Repeat("d/", 120), Depth: 20}).GetText(), "d/ (unreadable)\n")
+	says(t, listed(t, f, &pb.ListFilesRequest{Path: strings.Repeat("d/", 120), Depth: 20}).GetNote(), "could not read 1 path")
 	if after := openDescriptors(t); after != before {
 		t.Errorf("%d descriptors are open, and %d were", after, before)
 	}

@@ -195,7 +195,7 @@ func (s *sweeper) search(ctx context.Context, scanner *search.Scanner, v *visit,
 	switch {
 	case entry.Seen && (!s.start.inside || !s.start.sameFile(&here)):
 		return alreadyGiven
-	case !entry.Chosen:
+	case !entry.Chosen, entry.Unreadable:
 		return passedOver
 	case entry.Hidden:
 		return hidden
