@@ -67,11 +67,11 @@ if [ -n "$missing" ]; then
 	esac
 fi
 
-restricted=/proc/sys/kernel/apparmor_restrict_unprivileged_userns
-if [ "$(cat $restricted 2>/dev/null)" = 1 ] && ! bwrap --unshare-all --ro-bind / / true 2>/dev/null; then
-	for profile in deploy/apparmor/paddock-*; do
-		echo "AppArmor keeps bubblewrap from making a sandbox here. Installing $profile into /etc/apparmor.d."
-		as_root install -m 644 "$profile" /etc/apparmor.d/
-		as_root apparmor_parser -r "/etc/apparmor.d/$(basename "$profile")"
-	done
+own_bwrap=/usr/local/libexec/paddock/bwrap
+restricted=$(cat /proc/sys/kernel/apparmor_restrict_unprivileged_userns 2>/dev/null || true)
+if [ "$restricted" = 1 ] && ! cmp -s /usr/bin/bwrap $own_bwrap; then
+	echo "AppArmor restricts user namespaces here. Installing a copy of bwrap as $own_bwrap, and a profile for it."
+	as_root install -D -m 750 -g "$(id -g)" /usr/bin/bwrap $own_bwrap
+	as_root install -m 644 deploy/apparmor/paddock-bwrap /etc/apparmor.d/
+	as_root apparmor_parser -r /etc/apparmor.d/paddock-bwrap
 fi
