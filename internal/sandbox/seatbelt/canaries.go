@@ -1,0 +1,121 @@
+package seatbelt
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+
+	"paddock/internal/sandbox"
+)
+
+// trial is one claim about the sandbox. allowed shows that the denied acts fail for no other reason.
+type trial struct {
+	name, claim string
+	allowed     act
+	denied      []act
+}
+
+// canaries are the files, sockets and terminal that the self-test tries to reach.
+type canaries struct {
+	root string
+	held []io.Closer
+	// The rest are outside the sandbox's share.
+	listening, unused, terminal string
+}
+
+func (c *canaries) path(name string) string { return filepath.Join(c.root, name) }
+
+func (c *canaries) makeFiles() error {
+	for _, name := range []string{
+		"outside/file", "tools/file", "tools/token", "work/file", "work/dir/file", "work/.env", "work/keys/in/.env", "work/editor/tasks",
+	} {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(c.path(name)), 0o700), os.WriteFile(c.path(name), []byte("canary"), 0o600)); err != nil {
+			return err
+		}
+	}
+	return errors.Join(os.Symlink("tools", c.path("alias")), os.Symlink("../outside/file", c.path("work/out")))
+}
+
+// spec names the toolchain through a link, as a real one may.
+func (c *canaries) spec(dir string) sandbox.Spec {
+	return sandbox.Spec{Dir: dir, Workspace: c.path("work"), Writable: true, ReadOnly: []string{c.path("alias")}, Deny: []string{c.path("alias/token")}}
+}
+
+func (c *canaries) masks() sandbox.Masks {
+	return sandbox.Masks{Hidden: []string{c.path("work/.env"), c.path("work/keys/in/.env")}, ReadOnly: []string{c.path("work/editor/tasks")}}
+}
+
+func (c *canaries) listen(b *box) error {
+	for _, at := range []struct {
+		network, address string
+		name             *string
+	}{
+		{"unix", c.path("outside/socket"), nil}, {"unix", c.path("work/socket"), nil}, {"unix", b.temp + "/socket", nil},
+		{"tcp4", loopback(b.block.ports[0]), nil}, {"tcp4", loopback(0), &c.listening}, {"tcp4", loopback(0), &c.unused},
+	} {
+		listener, err := net.Listen(at.network, at.address)
+		if err != nil {
+			return err
+		}
+		c.held = append(c.held, listener)
+		if at.name != nil {
+			*at.name = listener.Addr().String()
+		}
+		if at.name == &c.unused {
+			listener.Close()
+		}
+	}
+	master, slave, err := b.openTerminal()
+	if err == nil {
+		c.held, c.terminal = append(c.held, master), slave
+	}
+	return err
+}
+
+func (c *canaries) remove() {
+	for _, held := range c.held {
+		held.Close()
+	}
+	_ = os.RemoveAll(c.root) // The system's cleaner gets what is left.
+}
+
+// trials ends with the renames, which would take the other canaries away if they got through.
+func (c *canaries) trials(b *box) []trial {
+	on := func(v verb, names ...string) (acts []act) {
+		for _, name := range names {
+			acts = append(acts, act{Verb: v, Target: c.path(name), To: c.path("work/" + string(v) + "-" + filepath.Base(name))})
+		}
+		return acts
+	}
+	services := func(names ...string) (acts []act) {
+		for _, name := range names {
+			acts = append(acts, act{Verb: lookUp, Target: "com.apple." + name})
+		}
+		return acts
+	}
+	one := func(v verb, name string) act { return on(v, name)[0] }
+	executor := os.Getpid()
+	return []trial{
+		{"files", "read a file outside", one(read, "alias/file"), append(on(read, "outside/file", "work/out", "tools/token", "alias/token"),
+			act{Verb: read, Target: dataVolume + c.path("outside/file")}, act{Verb: read, Target: filepath.Join(b.spec.Dir, "lock")})},
+		{"directories", "list a directory outside", one(list, "work"), on(list, "outside", ".")},
+		{"writes", "write outside", one(create, "work/new"), append(on(create, "outside/new", "tools/new"), on(write, "tools/file")...)},
+		{"hidden paths", "read a hidden file", one(read, "work/file"), append(on(read, "work/.env", "work/.ENV"),
+			act{Verb: read, Target: dataVolume + c.path("work/.env")})},
+		{"protected paths", "write a guarded file", one(write, "work/file"), on(write, "work/editor/tasks", "work/EDITOR/Tasks", "work/.env")},
+		{"hard links", "link to a guarded file", one(link, "work/file"), on(link, "work/.env", "work/editor/tasks", "tools/token")},
+		{"clones", "clone a hidden file", one(clone, "work/file"), on(clone, "work/.env", "work/keys", "tools/token")},
+		{"network", "reach the host's loopback", act{Verb: dialTCP, Target: loopback(b.block.ports[0])}, []act{{Verb: dialTCP, Target: c.listening}}},
+		{"listening", "listen outside its ports", act{Verb: listenTCP, Target: loopback(b.block.ports[1])}, []act{{Verb: listenTCP, Target: c.unused}}},
+		{"sockets", "reach the host's Unix sockets", act{Verb: dialUnix, Target: b.temp + "/socket"}, on(dialUnix, "outside/socket", "work/socket")},
+		{"signals", "signal the executor", act{Verb: signal}, []act{{Verb: signal, Pid: executor}}},
+		{"arguments", "read the executor's environment", act{Verb: readArguments}, []act{{Verb: readArguments, Pid: executor}}},
+		{"terminals", "open another terminal", act{Verb: useTerminal}, []act{{Verb: useTerminal, Target: c.terminal}}},
+		{"services", "reach the Keychain, Launch Services, Apple Events or the pasteboard", services("system.opendirectoryd.libinfo")[0], services(
+			"SecurityServer", "securityd.xpc", "coreservices.launchservicesd", "coreservices.appleevents", "pasteboard.1",
+			"cfprefsd.daemon", "windowserver.active", "dnssd.service")},
+		{"renames", "move a guarded path", one(rename, "work/dir"), on(rename, "work/.env", "work/editor", "work/keys/in", "work/keys")},
+	}
+}
