@@ -106,16 +106,17 @@ func compose(changes []change, splices []Splice) []change {
 			start = splices[0].Start
 		}
 		next, end := change{oldStart: start + toOld, newStart: start + toNew}, start
-		for {
-			if len(changes) > 0 && changes[0].newStart <= end {
+		for touching := true; touching; {
+			switch {
+			case len(changes) > 0 && changes[0].newStart <= end:
 				end, toOld = max(end, changes[0].newEnd), changes[0].oldEnd-changes[0].newEnd
 				changes = changes[1:]
-			} else if len(splices) > 0 && splices[0].Start <= end {
+			case len(splices) > 0 && splices[0].Start <= end:
 				end = max(end, splices[0].End)
 				toNew += len(splices[0].Text) - (splices[0].End - splices[0].Start)
 				splices = splices[1:]
-			} else {
-				break
+			default:
+				touching = false
 			}
 		}
 		next.oldEnd, next.newEnd = end+toOld, end+toNew

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode"
+	"unicode/utf8"
 )
 
 var numbers = sync.OnceValue(func() *regexp.Regexp {
@@ -24,7 +26,9 @@ func isSigned(text string) bool { return isBlank(text) || strings.ContainsAny(te
 // isProse reports whether a line that starts with a minus reads as a list item or a rule.
 func isProse(text string) bool {
 	item, listed := strings.CutPrefix(text, "- ")
-	return listed && item != "" && item[0] != ' ' && item[0] != '\t' || len(text) >= 2 && strings.Trim(text, "- \r") == ""
+	// Only an item that starts with a word counts, since "- * x" removes a line of a block comment.
+	first, _ := utf8.DecodeRuneInString(strings.TrimLeft(item, "*`"))
+	return listed && unicode.IsLetter(first) || strings.TrimSuffix(text, "\r") == "---"
 }
 
 // hunk reads a hunk, whose "@@" line may be missing straight after a file's header.

@@ -1,9 +1,9 @@
 // Package patch reads a unified diff as models write it, and applies it to text in memory.
 //
 // It is lenient about a patch's form and strict about its effect: every line of
-// context must be in the file, no changed line is ever skipped, and a hunk that
-// could go in several places goes in none. Patches are untrusted, and the paths
-// in them mean nothing until a workspace has resolved them.
+// context must be in the file, a change outside any hunk is an error, and a hunk
+// that could go in several places goes in none. Patches are untrusted, and the
+// paths in them mean nothing until a workspace has resolved them.
 package patch
 
 import (

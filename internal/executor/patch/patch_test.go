@@ -94,6 +94,7 @@ func TestApply(t *testing.T) {
 		"dashes":                  {"-- old\nx\n", "@@\n--- old\n+++ new\n x\n", "++ new\nx\n"},
 		"dashes, counted":         {"-- x\ny\n", "@@ -1,2 +1,2 @@\n--- x\n+++ x\n y\n", "++ x\ny\n"},
 		"a removed rule and item": {"a\n\n--\n b\n", "@@\n a\n\n---\n- b\n", "a\n\n"},
+		"a block comment":         {"a\n\n/*\n * b\n */\n", "@@\n-a\n+A\n\n/*\n- * b\n  */\n", "A\n\n/*\n */\n"},
 		"a fence as context":      {"```\na\n```\nb\n", "@@\n```\n-a\n+A\n```\n-b\n+B\n", "```\nA\n```\nB\n"},
 		"gains a newline":         {"a", "@@\n-a\n" + noNewline + "+a\n", "a\n"},
 		"loses its newline":       {"a\n", "@@\n-a\n+a\n" + noNewline, "a"},

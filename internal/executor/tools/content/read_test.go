@@ -212,7 +212,7 @@ func TestTheHashIsOfTheTextWhileTheFileChanges(t *testing.T) {
 
 func TestALargeFileIsStreamed(t *testing.T) {
 	f := tooltest.New(t, files{"f": ""})
-	must(t, os.Truncate(f.Path("f"), 128<<20))
+	must(t, os.Truncate(f.Path("f"), 24<<20))
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	_, err := service.ReadFile(f.Ctx, &pb.ReadFileRequest{Path: "f", Encoding: "base64"})
