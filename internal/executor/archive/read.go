@@ -164,7 +164,7 @@ func (r *reader) tar(source io.Reader) error {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			// A compressor's checksum comes after the end of the tar.
-			_, err := io.Copy(io.Discard, stream)
+			_, err := io.Copy(io.Discard, stream) //nolint:gosec // The stream is metered.
 			return err
 		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {

@@ -128,7 +128,7 @@ func (b *Batch) Target(i int) *Target { return b.targets[i] }
 func (b *Batch) Close() {
 	for _, t := range b.distinct {
 		if t.current != nil {
-			t.current.Close()
+			_ = t.current.Close()
 		}
 	}
 	b.claim.close()
@@ -153,7 +153,7 @@ func (t *Target) Open() (*File, error) {
 		if time.Since(time.Unix(0, file.status.ctime)) < timestampSlack {
 			t.checksum = new(maphash.Hash)
 			if err := file.hashInto(t.checksum); err != nil {
-				file.Close()
+				_ = file.Close()
 				return nil, err
 			}
 		}
@@ -208,8 +208,7 @@ func (t *Target) unchanged() error {
 }
 
 func (f *File) hashInto(h hash.Hash) error {
-	_, err := pour(h, f.whole())
-	return osFault(err, "read", f.Path)
+	return osFault(pour(h, f.whole()), "read", f.Path)
 }
 
 func (f *File) digest() (string, error) {

@@ -55,10 +55,10 @@ func write(f *tooltest.Fixture, path, content string) error {
 	return change(f.Ctx, f.Dir, files{path: content}, noJournal)
 }
 
-func begin(t testing.TB, f *tooltest.Fixture, paths ...string) *workspace.Batch {
-	t.Helper()
+func begin(tb testing.TB, f *tooltest.Fixture, paths ...string) *workspace.Batch {
+	tb.Helper()
 	batch, err := f.Dir.Begin(f.Ctx, request, paths)
-	must(t, err)
+	must(tb, err)
 	return batch
 }
 

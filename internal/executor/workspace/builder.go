@@ -64,7 +64,7 @@ func (b *builder) make(entry archive.Entry, content io.Reader) error {
 		flush = sysFlushMember
 	}
 	_, err = writeNew(dir, name, perm, func(fd int) error {
-		if _, err := pour(descriptor(fd), content); err != nil {
+		if err := pour(descriptor(fd), content); err != nil {
 			return err
 		}
 		b.stamp(fd, entry)

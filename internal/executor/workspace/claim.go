@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"path"
 	"slices"
 	"strconv"
@@ -138,7 +139,7 @@ func (s *scope) inPlace(p *place) error {
 	}
 	named, err := statAt(s.fd, p.dirRel)
 	// macOS takes only 1,024 bytes of path in one call.
-	if err == unix.ENAMETOOLONG || err == nil && named.inode == held.inode { //nolint:errorlint // statAt returns a bare errno.
+	if errors.Is(err, unix.ENAMETOOLONG) || err == nil && named.inode == held.inode {
 		return nil
 	}
 	return changed(p.dirRel)
@@ -174,7 +175,7 @@ func (s *scaffold) build(p *place) error {
 		name := p.missing[0]
 		rel := join(p.dirRel, name)
 		err := unix.Mkdirat(p.dir, name, 0o777)
-		if err != nil && err != unix.EEXIST { //nolint:errorlint // Mkdirat returns a bare errno.
+		if err != nil && !errors.Is(err, unix.EEXIST) {
 			return osFault(err, "make the directory", rel)
 		}
 		parent, ours := p.dir, err == nil

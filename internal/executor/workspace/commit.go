@@ -202,7 +202,7 @@ func (c *commit) writeTemp(t *Target, temp string) (*status, error) {
 			out = io.MultiWriter(out, h)
 			defer func() { t.sha256 = hex.EncodeToString(h.Sum(nil)) }()
 		}
-		if _, err := pour(out, cancellable{c.ctx, content}); err != nil || !t.Exists {
+		if err := pour(out, cancellable{c.ctx, content}); err != nil || !t.Exists {
 			return err
 		}
 		return inherit(fd, t.current, perm)

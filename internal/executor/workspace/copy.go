@@ -161,7 +161,7 @@ func (e *export) run(to sink) error {
 			return nil, err
 		}
 		if e.bytes += file.Size; e.bytes > maxTreeBytes {
-			file.Close()
+			_ = file.Close()
 			return nil, e.tooLarge(fmt.Sprintf("%d GiB", maxTreeBytes>>30))
 		}
 		return file, nil

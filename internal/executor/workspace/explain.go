@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/protobuf/proto"
 
 	"paddock/internal/executor/archive"
 	"paddock/internal/fault"
@@ -61,7 +60,7 @@ func (d *Dir) Explain(ctx context.Context, path string) (*pb.ExplainPathResponse
 
 func explanation(path string, unreadable, unwritable error, ordinary string) *pb.ExplainPathResponse {
 	reply := &pb.ExplainPathResponse{
-		Path: path, Readable: proto.Bool(unreadable == nil), Writable: proto.Bool(unwritable == nil), Reason: ordinary,
+		Path: path, Readable: new(unreadable == nil), Writable: new(unwritable == nil), Reason: ordinary,
 	}
 	for _, err := range []error{unwritable, unreadable} {
 		if err != nil {

@@ -85,7 +85,7 @@ func openFile(view *guard.View, dir int, name, rel string) (*File, error) {
 	if content, ok := view.Scrubbed(rel); ok {
 		file.scrubbed, file.Size = bytes.NewReader(content), int64(len(content))
 	} else if verdict := identify(view, file.status); verdict.Class == guard.Hidden {
-		file.Close()
+		_ = file.Close()
 		return nil, refusal(rel, verdict)
 	}
 	return file, nil

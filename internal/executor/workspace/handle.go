@@ -26,10 +26,12 @@ type status struct {
 	mtime, ctime int64
 }
 
-//nolint:unconvert // The fields' types differ between platforms.
+// wide takes the fields whose types differ between platforms.
+func wide[T int32 | uint16 | uint32 | uint64](field T) uint64 { return uint64(field) }
+
 func statusOf(st *unix.Stat_t) status {
 	return status{
-		inode: inode{uint64(st.Dev), st.Ino}, mode: uint32(st.Mode), links: uint64(st.Nlink),
+		inode: inode{wide(st.Dev), st.Ino}, mode: uint32(wide(st.Mode)), links: wide(st.Nlink),
 		uid: st.Uid, gid: st.Gid, size: st.Size, mtime: st.Mtim.Nano(), ctime: st.Ctim.Nano(),
 	}
 }
@@ -179,10 +181,11 @@ func isUnsupported(err error) bool {
 var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
 // pour is io.Copy without a new buffer each time.
-func pour(to io.Writer, from io.Reader) (int64, error) {
+func pour(to io.Writer, from io.Reader) error {
 	buf := buffers.Get().(*[128 << 10]byte)
 	defer buffers.Put(buf)
-	return io.CopyBuffer(to, from, buf[:])
+	_, err := io.CopyBuffer(to, from, buf[:])
+	return err
 }
 
 // cancellable ends a long read when its call does.

@@ -34,9 +34,9 @@ func exercise(f *tooltest.Fixture, path, out string) (shown string, errs []error
 		if file, err := folder.Open(filepath.Base(path)); err == nil {
 			content, err := io.ReadAll(file)
 			note(string(content), err)
-			file.Close()
+			_ = file.Close()
 		}
-		folder.Close()
+		_ = folder.Close()
 	}
 	note(d.Copy(ctx, request, path, out+"file"))
 	note(d.Copy(ctx, request, dir, out+"tree"))

@@ -22,10 +22,10 @@ type files = map[string]string
 
 const marker = "CANARY-7f3a"
 
-func must(t testing.TB, err error) {
-	t.Helper()
+func must(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
@@ -41,7 +41,7 @@ func read(f *tooltest.Fixture, path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	content, err := io.ReadAll(file)
 	return string(content), err
 }
@@ -133,7 +133,7 @@ func TestHiddenFileUnderAnotherHardLink(t *testing.T) {
 	f.Refused(readErr(f, "notes.txt"), fault.Denied, "hidden")
 	root, err := f.Dir.Folder(f.Ctx, "")
 	must(t, err)
-	defer root.Close()
+	defer func() { _ = root.Close() }()
 	_, err = root.Open("notes.txt")
 	f.Refused(err, fault.Denied, "hidden")
 	wantRead(t, f, "twin", "plain")
@@ -184,7 +184,7 @@ func TestFolder(t *testing.T) {
 	must(t, unix.Mkfifo(f.Path("d/pipe"), 0o600))
 	d, err := f.Dir.Folder(f.Ctx, "d/")
 	must(t, err)
-	defer d.Close()
+	defer func() { _ = d.Close() }()
 	want := []workspace.Entry{
 		{Name: ".env", Hidden: true}, {Name: "a", Type: os.ModeDir}, {Name: "b"},
 		{Name: "flink", Type: os.ModeSymlink}, {Name: "link", Type: os.ModeSymlink}, {Name: "pipe", Type: os.ModeNamedPipe},
@@ -211,7 +211,7 @@ func TestFolder(t *testing.T) {
 	file, err := sub.Open("x")
 	must(t, err)
 	must(t, sub.Close())
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	if content, err := io.ReadAll(file); err != nil || string(content) != "x" || file.Path != "d/a/x" {
 		t.Errorf("%s holds %q, %v", file.Path, content, err)
 	}
@@ -260,7 +260,7 @@ func BenchmarkOpen(b *testing.B) {
 	for b.Loop() {
 		file, err := f.Dir.Open(f.Ctx, "src/main.go")
 		must(b, err)
-		file.Close()
+		_ = file.Close()
 	}
 }
 

@@ -150,7 +150,7 @@ func (c *claim) versionOf(p *place, name string) version {
 	if err != nil {
 		return version{sha256: unreadable}
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	sum, err := file.digest()
 	if err != nil {
 		return version{sha256: unreadable}

@@ -229,7 +229,7 @@ func TestRecoverFollowsNoLinkThatTookADirectorysPlace(t *testing.T) {
 func TestRecoverWithNoPlanSweepsOnlyItsOwn(t *testing.T) {
 	kept := files{"d/a": "a", ".paddock-r_1-2-3": "", ".paddock-r_12-1": "", ".paddock-r_1-notes": "", "out": "-> ../outside"}
 	f := tooltest.New(t, kept)
-	for _, path := range strings.Fields(".paddock-r_1-1 d/.paddock-r_1-22 d/.paddock-r_1-3/tree/x ../outside/.paddock-r_1-4") {
+	for path := range strings.FieldsSeq(".paddock-r_1-1 d/.paddock-r_1-22 d/.paddock-r_1-3/tree/x ../outside/.paddock-r_1-4") {
 		f.Write(path, "temp")
 	}
 	must(t, os.Chmod(f.Path("d/.paddock-r_1-3/tree"), 0o500))

@@ -1,6 +1,10 @@
 package workspace
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
 
 // sys_linux.go says what each of these promises.
 
@@ -25,7 +29,7 @@ func sysFlushTree(fd int) error { return sysFlush(fd) }
 // flushBy falls back on fsync, since SMB and others have neither command.
 func flushBy(fd, command int) error {
 	_, err := unix.FcntlInt(uintptr(fd), command, 0)
-	if isUnsupported(err) || err == unix.ENOTTY { //nolint:errorlint // FcntlInt returns a bare errno.
+	if isUnsupported(err) || errors.Is(err, unix.ENOTTY) {
 		return unix.Fsync(fd)
 	}
 	return err

@@ -108,7 +108,7 @@ func (n node) emit(ctx context.Context, open func(node) (*File, error), to sink)
 		if err != nil {
 			return err
 		}
-		defer file.Close()
+		defer func() { _ = file.Close() }()
 		entry.Size, entry.Mode = file.Size, file.Mode
 		if err = to(entry, cancellable{ctx, file.whole()}); errors.Is(err, io.ErrUnexpectedEOF) {
 			return changed(n.rel)

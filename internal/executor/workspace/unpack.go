@@ -31,7 +31,7 @@ func (d *Dir) Unpack(ctx context.Context, requestID, from, to string) (Result, e
 	if err != nil {
 		return Result{}, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	arrivals := c.arrivals()
 	parent, err := c.stagingPlace(arrivals, dest)
 	if err != nil {

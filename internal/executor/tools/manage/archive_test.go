@@ -22,15 +22,15 @@ func (f fixture) tarOf(entries ...string) string {
 	w := tar.NewWriter(&out)
 	for _, entry := range entries {
 		header := &tar.Header{Name: entry, Mode: 0o4755, Format: tar.FormatPAX}
-		if name, target, ok := strings.Cut(entry, " -> "); ok {
-			header.Name, header.Linkname, header.Typeflag = name, target, tar.TypeSymlink
-		} else if name, target, ok := strings.Cut(entry, " => "); ok {
-			header.Name, header.Linkname, header.Typeflag = name, target, tar.TypeLink
-		} else if strings.HasSuffix(entry, "!") {
+		switch words := strings.Fields(entry); {
+		case len(words) == 3:
+			header.Name, header.Linkname = words[0], words[2]
+			header.Typeflag = map[string]byte{"->": tar.TypeSymlink, "=>": tar.TypeLink}[words[1]]
+		case strings.HasSuffix(entry, "!"):
 			header.Typeflag = tar.TypeChar
-		} else if entry == "pax_global_header" {
+		case entry == "pax_global_header":
 			header = &tar.Header{Name: entry, Typeflag: tar.TypeXGlobalHeader, PAXRecords: files{"comment": "commit"}}
-		} else if !strings.HasSuffix(entry, "/") {
+		case !strings.HasSuffix(entry, "/"):
 			header.Size = 1
 		}
 		f.must(w.WriteHeader(header))

@@ -25,7 +25,7 @@ func parseMode(text string) (func(fs.FileMode) fs.FileMode, error) {
 		rest := strings.TrimLeft(clause, "ugoa")
 		who := clause[:len(clause)-len(rest)]
 		for first := true; first || rest != ""; first = false {
-			if rest == "" || !strings.Contains("+-=", rest[:1]) {
+			if rest == "" || !strings.ContainsAny(rest[:1], "+-=") {
 				return nil, invalid
 			}
 			next := strings.TrimLeft(rest[1:], "rwxXst")

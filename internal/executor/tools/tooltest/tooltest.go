@@ -47,10 +47,10 @@ const linkMark = "-> "
 
 // New makes a workspace that holds files, by path. A path that ends in a slash is
 // a directory, and content of the form "-> target" is a link.
-func New(t testing.TB, files map[string]string) *Fixture {
-	t.Helper()
-	base, err := filepath.EvalSymlinks(t.TempDir())
-	f := &Fixture{Root: filepath.Join(base, "project"), Trash: filepath.Join(base, "trash"), t: t}
+func New(tb testing.TB, files map[string]string) *Fixture {
+	tb.Helper()
+	base, err := filepath.EvalSymlinks(tb.TempDir())
+	f := &Fixture{Root: filepath.Join(base, "project"), Trash: filepath.Join(base, "trash"), t: tb}
 	f.must(err)
 	f.must(os.Mkdir(f.Root, 0o750))
 	for rel, content := range files {
@@ -58,12 +58,12 @@ func New(t testing.TB, files map[string]string) *Fixture {
 	}
 	f.Guard, err = guard.Open(guard.Config{Root: f.Root, QuarantineDir: filepath.Join(base, "quarantine")})
 	f.must(err)
-	t.Cleanup(func() { f.must(f.Guard.Close()) })
+	tb.Cleanup(func() { f.must(f.Guard.Close()) })
 	f.Dir, err = workspace.Open(workspace.Config{Root: f.Root, Guard: f.Guard, Trash: f.Trash})
 	f.must(err)
-	t.Cleanup(func() { f.must(f.Dir.Close()) })
+	tb.Cleanup(func() { f.must(f.Dir.Close()) })
 	f.Call = &call.Call{ID: "r_test", Caller: "test", Workspace: &pb.Workspace{}, Dir: f.Dir, Journal: f.record}
-	f.Ctx = call.With(t.Context(), f.Call)
+	f.Ctx = call.With(tb.Context(), f.Call)
 	return f
 }
 
