@@ -127,8 +127,12 @@ func TestWhatOutlastsASandbox(t *testing.T) {
 func TestCacheStaysReadOnlyWithoutAnOverlay(t *testing.T) {
 	f := fixture(t)
 	f.Write("../cache/module")
-	// The kernel refuses an upper layer that lies within the lower one.
-	f.Spec.Caches, f.Spec.Dir = f.Paths("../cache"), f.Path("../cache/boxes/one")
+	f.Spec.Caches = f.Paths("../cache")
+	// The kernel refuses an upper layer that is on another mount than its work directory.
+	upper := filepath.Join(f.Open().Box.(*box).layers, layerName(f.Path("../cache")), "upper")
+	f.Must(f.Box.Close())
+	f.Must(os.Remove(upper))
+	f.Must(os.Symlink(f.Spec.Workspace, upper))
 	f.Open().Prints(`cat ../cache/module`, sandboxtest.Canary)
 	if f.Box.(*box).overlayError == "" {
 		t.Error("the overlay was mounted")

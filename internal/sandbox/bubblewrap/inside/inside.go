@@ -44,7 +44,7 @@ func Run() {
 		return
 	}
 	// By default each would let 4 MiB of garbage build up, and keep that memory while idle.
-	debug.SetGCPercent(20)
+	debug.SetGCPercent(50)
 	// Both signal every process that they can see.
 	err := errors.New("this argument is for Paddock's own use, inside a sandbox")
 	if os.Getpid() == 1 {
