@@ -205,7 +205,9 @@ func TestParseConfigAgreesWithGit(t *testing.T) {
 }
 
 func TestFormatConfigRoundTrips(t *testing.T) {
-	text := func(alphabet string) *rapid.Generator[string] { return rapid.StringOf(rapid.RuneFrom([]rune(alphabet))) }
+	text := func(alphabet string) *rapid.Generator[string] {
+		return rapid.StringOf(rapid.RuneFrom([]rune(alphabet)))
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		want := []git.Setting{{Section: "a", Subsection: text(" \"\\]#x.").Draw(t, "sub"), Name: "k", Value: text(" \t\n\r\"\\#;[=x").Draw(t, "value")}}
 		if got, err := git.ParseConfig(git.FormatConfig(want)); err != nil || !slices.Equal(got, want) {

@@ -34,7 +34,8 @@ func (s *survey) jobsDotGit(top, path string) {
 		ok = ok && whole
 	}
 	// Through the operator's git directory, a relative hooks path would lead to the job's own scripts.
-	if ok && !s.inOperatorsGit(gitDir) && !slices.Contains(s.gitDirs, gitDir) {
+	// One that leads nowhere can wait: the operator's git writes a submodule's pointer before its directory.
+	if ok && (!s.look(gitDir).Exists() || !s.inOperatorsGit(gitDir) && !slices.Contains(s.gitDirs, gitDir)) {
 		s.reserve(gitDir, reasonGit)
 		s.maybeGitDir(gitDir, top)
 	} else if rel, _ := s.rel(path); s.claim(path, cause{reason: reasonPointer}) {

@@ -166,6 +166,7 @@ func (l *leads) adopt(s *survey, view *View) (search bool) {
 	l.sights, l.view, l.replaced = s.sights, view, false
 	l.seen, l.unwatched = make(map[string]bool, len(s.sights)), nil
 	for path, sight := range s.sights {
+		sight.names, sight.small = nil, nil
 		rel, inside := l.rel(path)
 		key := fold(rel)
 		p := placeOf(key)

@@ -22,7 +22,7 @@ import (
 // elsewhere puts the quarantine on another file system, where the machine has one at hand.
 func (f *fixture) elsewhere() {
 	if runtime.GOOS == "linux" {
-		dir, err := os.MkdirTemp("/dev/shm", "paddock-test-") //nolint:usetesting // It must be on that file system.
+		dir, err := os.MkdirTemp("/dev/shm", "paddock-test-")
 		f.must(err)
 		f.Cleanup(func() { f.must(os.RemoveAll(dir)) })
 		f.config.QuarantineDir = dir
@@ -124,6 +124,10 @@ func TestOperatorsCheckout(t *testing.T) {
 		f.begin()
 		f.git("checkout", "-q", "side")
 		f.git("worktree", "add", "-q", "trees/one")
+		// Git passes through this state when it adds a submodule.
+		f.put("lib/.git", "gitdir: ../.git/modules/lib\n")
+		f.sync()
+		f.must(os.RemoveAll(f.abs("lib")))
 		f.git("submodule", "add", "-q", library, "lib")
 		f.end()
 		f.masked(Protected, ".git", ".envrc", ".vscode/tasks.json", "lib/.git", "lib/.envrc", "trees/one/.git", "trees/one/.envrc", "trees/one/.vscode/tasks.json")

@@ -24,6 +24,8 @@ type sight struct {
 	// read means that the contents or entries were used.
 	read  bool
 	names []string
+	// small is the whole of a small file, so that a survey never sees a pointer in two states.
+	small []byte
 }
 
 func (s *sight) changed(path string) bool {
@@ -121,7 +123,10 @@ func (s *survey) content(path string) (content []byte, whole bool) {
 	if !s.look(path).IsRegular() {
 		return nil, false
 	}
-	s.sights[path].read = true
+	seen := s.sights[path]
+	if seen.read = true; seen.small != nil {
+		return seen.small, true
+	}
 	dir := -1
 	s.persist(filepath.Dir(path), func() (err error) {
 		dir, err = s.openDir(filepath.Dir(path))
@@ -132,6 +137,9 @@ func (s *survey) content(path string) (content []byte, whole bool) {
 	}
 	defer unix.Close(dir)
 	content, whole, err := readAt(dir, filepath.Base(path))
+	if err == nil && len(content) <= unix.PathMax {
+		seen.small = content
+	}
 	return content, whole && err == nil
 }
 

@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"paddock/internal/executor/git"
@@ -73,8 +74,7 @@ func (s *survey) index(repository *pb.Repository) *git.Index {
 // repositoryOf finds the nearest of the operator's repositories above a path.
 func (s *survey) repositoryOf(path string) *pb.Repository {
 	// Each working tree comes after those above it.
-	for i := len(s.workTrees) - 1; i >= 0; i-- {
-		top := s.workTrees[i]
+	for _, top := range slices.Backward(s.workTrees) {
 		if !paths.Within(path, top) {
 			continue
 		}

@@ -42,7 +42,7 @@ func Fstat(fd int) (Stamp, error) {
 	return stampOf(&st), nil
 }
 
-//nolint:unconvert // The fields' types differ between systems.
+//nolint:unconvert,nolintlint // Only macOS needs these conversions.
 func stampOf(st *unix.Stat_t) Stamp {
 	return Stamp{
 		ID: ID{uint64(st.Dev), st.Ino}, Mode: uint32(st.Mode), Owner: st.Uid, Links: uint64(st.Nlink),

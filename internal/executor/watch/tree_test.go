@@ -81,13 +81,12 @@ func agree(t fataler, tree *Tree, m *mirror) {
 }
 
 func TestFollowsAnyChanges(t *testing.T) {
-	base := t.TempDir()
+	tempDir := t.TempDir
 	rel := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "a", "b", "skipped"}), 1, 3), func(names []string) string {
 		return path.Join(names...)
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(base, "")
-		must(t, err)
+		dir := tempDir()
 		root, err := os.OpenRoot(dir)
 		must(t, err)
 		defer root.Close()
