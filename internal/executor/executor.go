@@ -106,7 +106,7 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	if e.jobs, err = job.Open(job.Config{Store: e.store, LogDir: state.JobLogs(), Ended: e.jobEnded}); err != nil {
 		return nil, err
 	}
-	return e, e.recoverAttempts(ctx)
+	return e, errors.Join(e.sites.Recover(), e.recoverAttempts(ctx))
 }
 
 func (e *executor) findBinaries() (binaries []string, err error) {

@@ -42,15 +42,15 @@ func (s *Site) Launcher(mayWrite bool) job.Launch {
 }
 
 func (s *Site) launch(ctx context.Context, use sandboxUse, command sandbox.Command) (job.Launched, error) {
-	b, view, err := s.prepare(ctx, use)
-	if view == nil {
+	b, end, err := s.prepare(ctx, use)
+	if end == nil {
 		return job.Launched{}, err
 	}
 	// The guard stays open until it has judged what the job left.
 	s.users.Add(1)
 	settle := func() []string {
 		defer s.Release()
-		return s.settle()
+		return end()
 	}
 	var process sandbox.Process
 	if err == nil {
@@ -64,23 +64,35 @@ func (s *Site) launch(ctx context.Context, use sandboxUse, command sandbox.Comma
 	return job.Launched{Process: process, Settle: settle}, nil
 }
 
-// prepare returns the sandbox with current masks. If it returns a view, the guard counts a job as live.
-func (s *Site) prepare(ctx context.Context, use sandboxUse) (*box, *guard.View, error) {
+// prepare returns the sandbox with current masks. If end is set, even beside an
+// error, the guard counts a job as live until it is called.
+func (s *Site) prepare(ctx context.Context, use sandboxUse) (b *box, end func() (notes []string), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	b, err := s.box(ctx, use)
-	if err != nil {
+	if b, err = s.box(ctx, use); err != nil {
 		return nil, nil, err
 	}
-	view, err := s.Guard.BeginJob(ctx)
-	if err != nil {
-		return nil, nil, err
+	var view *guard.View
+	if use == forWriting {
+		if view, err = s.Guard.BeginJob(ctx); err != nil {
+			return nil, nil, err
+		}
+		end = s.endWritingJob
+	} else {
+		stop := s.Guard.Observe()
+		end = func() []string {
+			stop()
+			return nil
+		}
+		if view, err = s.Guard.Sync(ctx); err != nil {
+			return nil, end, err
+		}
 	}
 	// A failure closes the sandbox around other callers' jobs, so this call's cancellation must not cause one.
-	return b, view, b.Mask(s.ctx, view.Masks())
+	return b, end, b.Mask(s.ctx, view.Masks())
 }
 
-func (s *Site) settle() (notes []string) {
+func (s *Site) endWritingJob() (notes []string) {
 	held, err := s.Guard.EndJob(context.Background())
 	if err != nil {
 		s.report(err)

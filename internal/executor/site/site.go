@@ -23,7 +23,6 @@ import (
 type Site struct {
 	Dir   *workspace.Dir
 	Guard *guard.Guard
-	// Git is nil outside a repository.
 	Git *git.Runner
 
 	config *Config
@@ -72,17 +71,15 @@ func open(config *Config, ws *pb.Workspace, root fs.FileInfo) (_ *Site, err erro
 			s.closeParts()
 		}
 	}()
-	if ws.GetRepository() != nil {
-		s.Git = git.NewRunner(git.Config{
-			Repository: ws.GetRepository(),
-			Workspace:  ws.GetPath(),
-			SandboxDir: sandboxDir(config.State, ws, forGit),
-			Deny:       config.Host.Deny(),
-			Locate: func(ctx context.Context) (string, []string, error) {
-				return config.Host.Git(ctx, append(s.otherWorkspaces(), ws.GetPath()))
-			},
-		})
-	}
+	s.Git = git.NewRunner(git.Config{
+		Repository: ws.GetRepository(),
+		Workspace:  ws.GetPath(),
+		SandboxDir: sandboxDir(config.State, ws, forGit),
+		Deny:       config.Host.Deny(),
+		Locate: func(ctx context.Context) (string, []string, error) {
+			return config.Host.Git(ctx, append(s.otherWorkspaces(), ws.GetPath()))
+		},
+	})
 	remembered, err := store.Guards.Get(config.Store, ws.GetId())
 	if err != nil {
 		return nil, err
@@ -157,10 +154,7 @@ func (s *Site) closeParts() {
 	if s.Guard != nil {
 		errs = append(errs, s.Guard.Close())
 	}
-	if s.Git != nil {
-		errs = append(errs, s.Git.Close())
-	}
-	s.report(errors.Join(errs...))
+	s.report(errors.Join(append(errs, s.Git.Close())...))
 }
 
 func (s *Site) report(err error) {

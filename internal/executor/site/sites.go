@@ -128,6 +128,24 @@ func (s *Sites) CloseAll(why *fault.Error) {
 	closing.Wait()
 }
 
+// Recover opens each workspace in which jobs may have been running at a crash, so
+// that what they left is judged now, and not mixed up with the operator's later files.
+func (s *Sites) Recover() error {
+	var ids []string
+	err := store.Guards.Each(s.config.Store, "", func(id string, state *pb.GuardState) {
+		if ws := s.config.Workspace(id); state.GetJobsMayRun() && ws != nil && ws.GetRemoved() == nil {
+			ids = append(ids, id)
+		}
+	})
+	for _, id := range ids {
+		// One that cannot be opened is judged when it can.
+		if site, err := s.Acquire(id); err == nil {
+			site.Release()
+		}
+	}
+	return err
+}
+
 // CheckHide refuses a pattern that cannot be hidden in a workspace, which need not be registered yet.
 func (s *Sites) CheckHide(ctx context.Context, ws *pb.Workspace, patterns []string) error {
 	if len(patterns) == 0 || ws.GetScratch() {

@@ -67,15 +67,6 @@ func (d *Dir) Close() error {
 // Root is the workspace's absolute path.
 func (d *Dir) Root() string { return d.root }
 
-// Check fails while Root does not name the directory that was opened.
-func (d *Dir) Check() error {
-	fd, err := d.enter()
-	if err != nil {
-		return err
-	}
-	return unix.Close(fd)
-}
-
 func (d *Dir) openRoot() (int, status, error) {
 	fd, err := openDir(unix.AT_FDCWD, d.root)
 	if isAbsent(err) || isNotDir(err) {
@@ -103,7 +94,7 @@ func (d *Dir) enter() (int, error) {
 	if err == nil && st.inode != d.id {
 		unix.Close(fd)
 		return -1, fault.New(fault.Unavailable, "the workspace directory %s was replaced by another one", d.root).
-			WithHint("put the first one back, or run %s so that the new one is opened", fault.Command("adminctl", "stop"))
+			WithHint("try again")
 	}
 	return fd, err
 }

@@ -95,18 +95,19 @@ func (f *Folder) Sub(name string) (*Folder, error) {
 
 // Open opens a regular file in this directory.
 func (f *Folder) Open(name string) (*File, error) {
+	if f.listedAsFile(name) {
+		return openFile(f.view, f.fd, name, join(f.Path, name))
+	}
 	rel, err := f.child(name)
 	if err != nil {
 		return nil, err
 	}
-	if !f.listedAsFile(name) {
-		st, err := statAt(f.fd, name)
-		if err != nil {
-			return nil, lookupFault(err, rel)
-		}
-		if !st.isFile() {
-			return nil, notRegular(rel, st)
-		}
+	st, err := statAt(f.fd, name)
+	if err != nil {
+		return nil, lookupFault(err, rel)
+	}
+	if !st.isFile() {
+		return nil, notRegular(rel, st)
 	}
 	return openFile(f.view, f.fd, name, rel)
 }
@@ -117,7 +118,7 @@ func (f *Folder) listedAsFile(name string) bool {
 		return false
 	}
 	i, ok := slices.BinarySearchFunc(*entries, name, func(e Entry, name string) int { return strings.Compare(e.Name, name) })
-	return ok && (*entries)[i].Type.IsRegular()
+	return ok && (*entries)[i].Type.IsRegular() && !(*entries)[i].Hidden
 }
 
 // Readlink returns the target of a link in this directory, as it is written.

@@ -171,7 +171,6 @@ func TestWorkspaceThatGoesAndComesBack(t *testing.T) {
 	f.Refused(readErr(f, "a"), fault.Unavailable, "is gone")
 	f.Write("a", "second")
 	f.Refused(readErr(f, "a"), fault.Unavailable, "replaced")
-	f.Refused(f.Dir.Check(), fault.Unavailable, "replaced")
 	must(t, os.RemoveAll(f.Root))
 	must(t, os.Rename(f.Root+".away", f.Root))
 	wantRead(t, f, "a", "first")

@@ -86,10 +86,8 @@ func (s Service) describe(ctx context.Context, ws *pb.Workspace) (*pb.WorkspaceI
 		Id: ws.GetId(), Name: ws.GetName(), Path: ws.GetPath(), Profile: "sandboxed", Network: "off",
 		ReadOnly: new(settings.GetReadOnly()), Scratch: ws.GetScratch(), Expires: settings.GetExpires(), Limits: settings.GetLimits(),
 	}
-	if open.Git != nil {
-		if described.Git, err = open.Git.Head(ctx); err != nil {
-			described.GitProblem = fault.From(err).Line()
-		}
+	if described.Git, err = open.Git.Head(ctx); err != nil {
+		described.GitProblem = fault.From(err).Line()
 	}
 	for _, name := range ruleFiles {
 		if file, err := open.Dir.Open(ctx, name); err == nil {
