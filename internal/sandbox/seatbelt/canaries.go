@@ -1,6 +1,7 @@
 package seatbelt
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -47,25 +48,21 @@ func (c *canaries) masks() sandbox.Masks {
 	return sandbox.Masks{Hidden: []string{c.path("work/.env"), c.path("work/keys/in/.env")}, ReadOnly: []string{c.path("work/editor/tasks")}}
 }
 
-func (c *canaries) listen(b *box) error {
-	for _, at := range []struct {
-		network, address string
-		name             *string
-	}{
-		{"unix", c.path("outside/socket"), nil}, {"unix", c.path("work/socket"), nil}, {"unix", b.temp + "/socket", nil},
-		{"tcp4", loopback(b.block.ports[0]), nil}, {"tcp4", loopback(0), &c.listening}, {"tcp4", loopback(0), &c.unused},
+func (c *canaries) listen(ctx context.Context, b *box) error {
+	// A second block gives ports that are certainly not the sandbox's.
+	other, err := claimPorts(ctx, c.root)
+	if err != nil {
+		return err
+	}
+	c.held, c.listening, c.unused = append(c.held, other.claim), other.claim.Addr().String(), loopback(other.ports[0])
+	for address, network := range map[string]string{
+		c.path("outside/socket"): "unix", c.path("work/socket"): "unix", b.temp + "/socket": "unix", loopback(b.block.ports[0]): "tcp4",
 	} {
-		listener, err := net.Listen(at.network, at.address)
+		listener, err := net.Listen(network, address)
 		if err != nil {
 			return err
 		}
 		c.held = append(c.held, listener)
-		if at.name != nil {
-			*at.name = listener.Addr().String()
-		}
-		if at.name == &c.unused {
-			listener.Close()
-		}
 	}
 	master, slave, err := b.openTerminal()
 	if err == nil {

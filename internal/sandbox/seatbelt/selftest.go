@@ -108,7 +108,7 @@ func (m *machine) runTrials(ctx context.Context, dir string) (_ []*pb.Check, err
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, b.Close()) }()
-	if err := errors.Join(c.listen(b), b.Mask(ctx, c.masks())); err != nil {
+	if err := errors.Join(c.listen(ctx, b), b.Mask(ctx, c.masks())); err != nil {
 		return nil, err
 	}
 
