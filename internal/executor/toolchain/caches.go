@@ -28,7 +28,8 @@ type linkedCache struct {
 
 var linkedCaches = []linkedCache{
 	{variable: "CARGO_HOME", place: ".cargo", overlaid: []string{"registry", "git"}, readThrough: []string{"registry/index", "registry/cache", "git/db"}},
-	{variable: "npm_config_cache", place: ".npm", overlaid: []string{"_cacache"}, readThrough: []string{"_cacache/content-v2", "_cacache/index-v5"}},
+	// npm rewrites its index even to read it. A lock file leads to the contents without one.
+	{variable: "npm_config_cache", place: ".npm", overlaid: []string{"_cacache"}, readThrough: []string{"_cacache/content-v2"}},
 	{variable: "COREPACK_HOME", place: ".cache/node/corepack", overlaid: []string{"."}, readThrough: []string{"v1"}},
 	{variable: "GRADLE_USER_HOME", place: ".gradle", overlaid: []string{"caches/modules-2", "wrapper/dists"}},
 	{variable: "UV_CACHE_DIR", place: ".cache/uv", overlaid: []string{"."}},

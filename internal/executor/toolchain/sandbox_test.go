@@ -27,7 +27,11 @@ func (f *fixture) jobs(h *Host) func(command string) (output string, code int) {
 	spec, env := f.provision(h)
 	box, err := native.Start(f.t.Context(), spec)
 	must(f.t, err)
-	f.t.Cleanup(func() { must(f.t, box.Close()) })
+	f.t.Cleanup(func() {
+		must(f.t, box.Close())
+		// An overlay leaves a directory that its owner cannot enter.
+		must(f.t, exec.Command("chmod", "-R", "u+rwX", spec.Dir).Run())
+	})
 	return func(command string) (string, int) {
 		r, w, err := os.Pipe()
 		must(f.t, err)
