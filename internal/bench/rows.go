@@ -1,0 +1,42 @@
+package main
+
+import (
+	"fmt"
+
+	"paddock/internal/tool"
+)
+
+// rows is the table. A new measure is a line here and a function that prepares its two samples.
+func rows() []row {
+	const fs, dc, rg = "FS", "DC", "ripgrep"
+	return []row{
+		{"Run `true`, sandboxed", dc + ", unsandboxed", ms, 0.5, 300, runTrue},
+		{"Read 4 KiB", fs, ms, 0.75, 2000, readFile},
+		{"List 1,000 entries", fs, ms, 0.75, 500, listEntries},
+		{"Write 4 KiB, durable and audited", fs, ms, 1, 500, writeFile},
+		{"Edit, durable and audited", fs, ms, 1, 500, editFile},
+		{"Search, literal", rg, ms, 1.25, 20, search("SetReadDeadline", true)},
+		{"Search, regex", rg, ms, 2, 20, search(`func \([a-z]+ \*[A-Za-z]+\) Close\(`, false)},
+		{"Search, regex with alternatives", rg, ms, 2, 20, search(`(Marshal|Encode|Append)Binary\(`, false)},
+		{"Search, regex in any case", rg, ms, 2, 20, search(`(?i)deadline ?exceeded`, false)},
+		{"Search, regex with no literal", rg, ms, 2, 20, search(`[A-Z]{4}[a-z]{6}[0-9]{2}`, false)},
+		{"Cold start to `tools/list`", fs, ms, 0.25, 15, coldStart(false)},
+		{"Cold start to the first tool call", fs, ms, 0, 15, coldStart(true)},
+		{"Idle memory (PSS), after a job", fs, mib, 0.75, 3, idleMemory},
+		{"A job that prints 1 GB", "`cat`", ms, 3, 5, floodTime},
+		{"Executor's peak RSS over 1 GB jobs", "the limit", mib, 1, 3, floodMemory},
+	}
+}
+
+// expect fails a sample whose result is wrong, since then it did other work than its peer.
+func expect(err error, what, got, want string) error {
+	if err == nil && got != want {
+		at := 0
+		for at < min(len(got), len(want)) && got[at] == want[at] {
+			at++
+		}
+		at = max(at-40, 0)
+		return fmt.Errorf("%s is wrong from byte %d: got %q, want %q", what, at, tool.Clip(got[at:], 200), tool.Clip(want[at:], 200))
+	}
+	return err
+}
