@@ -49,7 +49,7 @@ func newFixture(t *testing.T) *fixture {
 	dir, err := workspace.Open(workspace.Config{Root: site.Workspace.GetPath(), Guard: g, Trash: t.TempDir()})
 	f.check(err)
 	t.Cleanup(func() { f.check(dir.Close()) })
-	f.call = call.Call{ID: "r_test", Caller: "c_test", Workspace: site.Workspace, Dir: dir, Launch: site.Launch}
+	f.call = call.Call{ID: "r_test", Caller: "c_test", Workspace: site.Workspace, Dir: dir, Launch: site.Launch, Scopes: []pb.Scope{pb.Scope_SCOPE_WRITE}}
 	return f
 }
 

@@ -40,12 +40,14 @@ var signs = []sign{
 // denial is a line of a job's output that shows a sign.
 type denial struct {
 	job *pb.Job
+	// mayWrite is set if the caller has the write scope.
+	mayWrite bool
 	// line is as printed, and phrase is the sign's that it holds.
 	line, phrase string
 }
 
 // diagnose guesses which of the sandbox's rules a job ran into, or returns "".
-func diagnose(record *pb.Job, printed string) string {
+func diagnose(record *pb.Job, mayWrite bool, printed string) string {
 	failed := record.GetState() == pb.JobState_JOB_STATE_EXITED && record.GetExitCode() != 0
 	if failed && record.GetExitCode() == 127 {
 		return denial{job: record}.notInstalled()
@@ -68,7 +70,7 @@ func diagnose(record *pb.Job, printed string) string {
 			if len(line) > maxLineBytes {
 				continue
 			}
-			if hint := s.hint(denial{record, line, phrase}); hint != "" {
+			if hint := s.hint(denial{record, mayWrite, line, phrase}); hint != "" {
 				return hint
 			}
 		}
@@ -94,10 +96,12 @@ func (d denial) refused() string {
 			"for reading, the operator can run " + d.set("--expose", "PATH")
 	case d.job.GetReadOnly() && d.phrase != "permission denied":
 		return "likely cause: the workspace is read-only; write to $TMPDIR, or the operator can run " + d.set("--read-only=false")
+	case !d.mayWrite && d.phrase != "permission denied":
+		return "likely cause: this client lacks the write scope, so its jobs see the workspace read-only; write to $TMPDIR, or the operator can add write to the client's --scopes"
 	case path == "":
 		return "likely cause: jobs can write only to the workspace, $HOME and $TMPDIR, and not to protected or hidden paths; " + d.explain("PATH")
 	}
-	return "likely cause: the path is protected or hidden, or this client lacks the write scope; " + d.explain(path)
+	return "likely cause: the path is protected or hidden; " + d.explain(path)
 }
 
 func (denial) offline() string {

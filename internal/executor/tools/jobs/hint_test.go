@@ -35,6 +35,13 @@ func TestHintsForRealDenials(t *testing.T) {
 	}
 }
 
+func TestCallerWithoutTheWriteScopeIsToldSo(t *testing.T) {
+	record := &pb.Job{State: exited, ExitCode: new(int32(1)), WorkspacePath: "/w", Cwd: "/w"}
+	if got := diagnose(record, false, "touch: cannot touch 'x': Read-only file system"); !strings.Contains(got, "--scopes") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestDiagnose(t *testing.T) {
 	const none = ""
 	for _, c := range []struct {
@@ -66,7 +73,7 @@ func TestDiagnose(t *testing.T) {
 		{"ok 3 - reports permission denied", 0, false, none},
 	} {
 		record := &pb.Job{State: exited, ExitCode: &c.code, WorkspacePath: "/w", Cwd: "/w/sub", ReadOnly: c.readOnly}
-		if got := diagnose(record, "İ first\n"+c.printed+"\n"); !strings.Contains(got, c.want) || c.want == none && got != "" {
+		if got := diagnose(record, true, "İ first\n"+c.printed+"\n"); !strings.Contains(got, c.want) || c.want == none && got != "" {
 			t.Errorf("%q: got %q, want %q", c.printed, got, c.want)
 		}
 	}

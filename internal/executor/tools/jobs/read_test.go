@@ -37,7 +37,7 @@ func TestPromptIsNotAnEnd(t *testing.T) {
 	cancelled, cancel := context.WithCancel(f.ctx())
 	cancel()
 	_, err := f.ReadJob(cancelled, &pb.ReadJobRequest{JobId: id})
-	f.refused(err, fault.Unavailable)
+	f.contains(f.refused(err, fault.Unavailable).Message, "cancelled")
 
 	f.proceed()
 	last := f.read(&pb.ReadJobRequest{JobId: id})
@@ -88,7 +88,7 @@ func TestLongOutputCanBeReadWhole(t *testing.T) {
 	f.expect(f.read(&pb.ReadJobRequest{JobId: reply.GetJobId(), Cursor: "-6"}), exited, "19999\n")
 	for _, cursor := range []string{"x", "1.5", "99999999"} {
 		_, err := f.ReadJob(f.ctx(), &pb.ReadJobRequest{JobId: reply.GetJobId(), Cursor: cursor})
-		f.refused(err, fault.InvalidArgument)
+		f.contains(f.refused(err, fault.InvalidArgument).Hint, "next_cursor")
 	}
 }
 

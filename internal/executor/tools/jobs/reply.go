@@ -2,9 +2,12 @@ package jobs
 
 import (
 	"cmp"
+	"context"
+	"slices"
 	"strconv"
 	"strings"
 
+	"paddock/internal/executor/call"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/job/output"
 	"paddock/internal/fault"
@@ -13,7 +16,7 @@ import (
 )
 
 // report is a job's state, with the output that read cuts to a budget.
-func report(j *job.Job, maxBytes uint32, matched *bool, read func(budget int) (output.Text, error)) (*pb.JobReply, error) {
+func report(ctx context.Context, j *job.Job, maxBytes uint32, matched *bool, read func(budget int) (output.Text, error)) (*pb.JobReply, error) {
 	// The record comes first: if it says that the job has ended, no output is still to come.
 	record := j.Record()
 	reply := &pb.JobReply{JobId: record.GetId(), State: record.GetState(), ExitCode: record.ExitCode, Matched: matched}
@@ -27,7 +30,8 @@ func report(j *job.Job, maxBytes uint32, matched *bool, read func(budget int) (o
 	if err != nil {
 		return nil, err
 	}
-	reply.Hint = cmp.Or(record.GetHint(), diagnose(record, text.Body))
+	mayWrite := slices.Contains(call.From(ctx).Scopes, pb.Scope_SCOPE_WRITE)
+	reply.Hint = cmp.Or(record.GetHint(), diagnose(record, mayWrite, text.Body))
 	if reply.Hint == "" && text.Dropped > 0 {
 		reply.Hint = "the log keeps only a head and a tail; redirect output to a file, or the operator can raise the cap with " +
 			fault.Command("adminctl", "workspace", "set", record.GetWorkspacePath(), "--log-size", "SIZE")
@@ -52,9 +56,10 @@ func report(j *job.Job, maxBytes uint32, matched *bool, read func(budget int) (o
 }
 
 func bodyBudget(maxBytes uint32, reply *pb.JobReply) int {
-	free := tool.Answer{Reply: &pb.JobReply{Note: reply.GetNote(), Hint: reply.GetHint()}}
 	if reply.GetNote() == "" && reply.GetHint() == "" {
 		return tool.BodyBudget(maxBytes, 0)
 	}
+	// Measured as JSON, since escapes lengthen it.
+	free := tool.Answer{Reply: &pb.JobReply{Note: reply.GetNote(), Hint: reply.GetHint()}}
 	return tool.BodyBudget(maxBytes, len(free.Text()))
 }

@@ -140,6 +140,15 @@ func TestMemoryLimitIsNamed(t *testing.T) {
 	f.contains(reply.GetNote()+reply.GetHint(), "memory limit of 64 MiB", "--memory 128MiB")
 }
 
+func TestProcessLimitIsNamed(t *testing.T) {
+	f := newFixture(t)
+	const crowd = "for i in $(seq 40); do sleep 300 & done; "
+	f.expect(f.sh(crowd+"echo up"), exited, "up\n")
+	f.Limits().Processes = 16
+	reply := f.sh(crowd + "wait")
+	f.contains(reply.GetNote()+reply.GetHint(), "limit of 16 processes", "--processes 32")
+}
+
 func TestCancelledRunStopsItsJobUnlessKeyed(t *testing.T) {
 	f := newFixture(t)
 	for _, keyed := range []bool{false, true} {

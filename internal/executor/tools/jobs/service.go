@@ -45,7 +45,7 @@ func (s Service) RunJob(ctx context.Context, request *pb.RunJobRequest) (*pb.Job
 	}
 	var reply *pb.JobReply
 	if err == nil {
-		reply, err = report(j, request.GetMaxBytes(), matched, j.Log().Excerpt)
+		reply, err = report(ctx, j, request.GetMaxBytes(), matched, j.Log().Excerpt)
 	}
 	if reply.GetState() == pb.JobState_JOB_STATE_RUNNING {
 		err = s.Table.Persist(j)
@@ -85,7 +85,7 @@ func (s Service) ReadJob(ctx context.Context, request *pb.ReadJobRequest) (*pb.J
 	if err != nil {
 		return nil, err
 	}
-	return report(j, request.GetMaxBytes(), matched, func(budget int) (output.Text, error) { return j.Log().Page(cursor, budget) })
+	return report(ctx, j, request.GetMaxBytes(), matched, func(budget int) (output.Text, error) { return j.Log().Page(cursor, budget) })
 }
 
 // StopJob handles job_stop.
@@ -97,7 +97,7 @@ func (s Service) StopJob(ctx context.Context, request *pb.StopJobRequest) (*pb.J
 	if err := j.Stop(ctx, "job_stop was called"); err != nil {
 		return nil, err
 	}
-	return report(j, stopReplyBytes, nil, j.Log().Excerpt)
+	return report(ctx, j, stopReplyBytes, nil, j.Log().Excerpt)
 }
 
 func visibleTo(c *call.Call) func(*pb.Job) bool {

@@ -58,7 +58,7 @@ func specify(ctx context.Context, c *call.Call, request *pb.RunJobRequest) (job.
 			return job.Spec{}, err
 		}
 		spec.Dir = filepath.Join(spec.Dir, folder.Path)
-		folder.Close()
+		_ = folder.Close() // It was only looked at.
 	}
 	spec.Title = title(request)
 	return spec, nil
