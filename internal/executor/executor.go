@@ -165,7 +165,7 @@ func (e *executor) jobEnded(j *pb.Job) {
 	}, nil)
 	if j.GetState() == pb.JobState_JOB_STATE_INTERRUPTED {
 		e.notify(j.GetWorkspaceId(), j.GetCaller(),
-			fmt.Sprintf("job %s was interrupted when the executor stopped; job_read has its output: %s", j.GetId(), j.GetCommand()))
+			fmt.Sprintf("job %s (%s) was interrupted: %s; job_read has its output", j.GetId(), j.GetCommand(), j.GetReason()))
 	}
 }
 

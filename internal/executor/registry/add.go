@@ -137,7 +137,8 @@ func (r *Registry) locate(dir string) (string, error) {
 	} else if err != nil {
 		return "", fault.New(fault.InvalidArgument, "cannot use %s: %v", dir, err).WithHint("give a directory that you can open")
 	}
-	for _, link := range linksOnTheWay(dir) {
+	for _, passed := range paths.Trace(dir, nil).Links {
+		link := filepath.Join(Resolve(filepath.Dir(passed.Path)), filepath.Base(passed.Path))
 		for _, ws := range r.all() {
 			if paths.Within(link, ws.GetPath()) {
 				return "", fault.New(fault.Denied, "%s goes through the link %s, which a job in the workspace %s could have made", dir, link, ws.GetName()).

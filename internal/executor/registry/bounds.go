@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -84,25 +83,4 @@ func Resolve(path string) string {
 		return filepath.Join(Resolve(parent), filepath.Base(path))
 	}
 	return path
-}
-
-// linksOnTheWay lists where each link lies that resolving an absolute path passes through.
-func linksOnTheWay(path string) (links []string) {
-	const maxLinks = 255
-	at, rest := "/", strings.Split(path, "/")
-	for len(rest) > 0 && len(links) < maxLinks {
-		next := filepath.Join(at, rest[0])
-		rest = rest[1:]
-		target, err := os.Readlink(next)
-		if err != nil {
-			at = next
-			continue
-		}
-		links = append(links, filepath.Join(Resolve(at), filepath.Base(next)))
-		if filepath.IsAbs(target) {
-			at = "/"
-		}
-		rest = append(strings.Split(target, "/"), rest...)
-	}
-	return links
 }

@@ -1,13 +1,11 @@
 package toolchain
 
 import (
-	"errors"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/text/unicode/norm"
 
@@ -97,27 +95,11 @@ func (s *survey) resolve(path string) (string, bool) {
 	if !filepath.IsAbs(path) {
 		return "", false
 	}
-	resolved, rest := "/", strings.Split(path, "/")
-	for links := 0; len(rest) > 0; {
-		next := filepath.Join(resolved, rest[0])
-		rest = rest[1:]
-		if s.closed[s.fold(next)] {
-			return "", false
-		}
-		target, err := os.Readlink(next)
-		if errors.Is(err, syscall.EINVAL) {
-			resolved = next
-			continue
-		}
-		if links++; err != nil || links > 40 {
-			return "", false
-		}
-		if filepath.IsAbs(target) {
-			resolved = "/"
-		}
-		rest = append(strings.Split(target, "/"), rest...)
+	route := paths.Trace(path, func(at string) bool { return s.closed[s.fold(at)] })
+	if !route.Exists || route.Stopped {
+		return "", false
 	}
-	return resolved, true
+	return route.End, true
 }
 
 // admit resolves a path that may be shown.

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fault"
+	"paddock/internal/paths"
 	"paddock/internal/sandbox"
 	"paddock/internal/sandbox/bubblewrap/wire"
 )
@@ -46,7 +47,7 @@ func findBwrap(spec sandbox.Spec) (string, error) {
 	}
 	for _, candidate := range candidates {
 		p := resolve(candidate, spec.Workspace)
-		planted := beneathAny(p.path, untrusted) || slices.ContainsFunc(p.links, func(l link) bool { return beneathAny(l.path, untrusted) })
+		planted := beneathAny(p.path, untrusted) || slices.ContainsFunc(p.links, func(l paths.Link) bool { return beneathAny(l.Path, untrusted) })
 		if filepath.IsAbs(candidate) && p.exists && !p.isDir && !planted && unix.Access(p.path, unix.X_OK) == nil {
 			return p.path, nil
 		}

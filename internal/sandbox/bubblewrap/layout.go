@@ -48,7 +48,7 @@ func beneathAny(path string, dirs []string) bool {
 // view is what a sandbox shows of the host, beside its workspace.
 type view struct {
 	readOnly, caches, deny []string
-	links                  []link
+	links                  []paths.Link
 }
 
 // choose settles how the lists overlap. Nothing gets a mount beneath the workspace
@@ -85,7 +85,7 @@ func choose(workspace string, host survey) (v view) {
 	v.readOnly = slices.DeleteFunc(outermost(v.readOnly), func(path string) bool { return beneathAny(path, v.caches) })
 	shown := slices.Concat(v.readOnly, v.caches)
 	v.deny = slices.DeleteFunc(outermost(v.deny), func(path string) bool { return !beneathAny(path, shown) })
-	v.links = slices.DeleteFunc(v.links, func(l link) bool { return reserved(l.path) || slices.Contains(scratchDirs, l.path) })
+	v.links = slices.DeleteFunc(v.links, func(l paths.Link) bool { return reserved(l.Path) || slices.Contains(scratchDirs, l.Path) })
 	return v
 }
 
@@ -129,8 +129,8 @@ func plan(spec sandbox.Spec, host survey, dirs hostDirs) layout {
 	shown := slices.Concat(v.readOnly, v.caches, []string{spec.Workspace})
 	made := slices.Clone(shown)
 	for _, l := range slices.Concat(systemLinks, v.links) {
-		if !beneathAny(l.path, made) {
-			steps, made = append(steps, mountStep{"--symlink", l.target, l.path}), append(made, l.path)
+		if !beneathAny(l.Path, made) {
+			steps, made = append(steps, mountStep{"--symlink", l.Target, l.Path}), append(made, l.Path)
 		}
 	}
 	for _, file := range etcFiles(host.account, spec.Home("linux")) {

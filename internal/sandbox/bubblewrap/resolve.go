@@ -4,21 +4,17 @@ package bubblewrap
 
 import (
 	"os"
-	"path/filepath"
-	"strings"
 
 	"paddock/internal/paths"
 	"paddock/internal/sandbox"
 )
-
-type link struct{ path, target string }
 
 // place is where a path leads on the host.
 type place struct {
 	// path has no link in it.
 	path string
 	// links were followed on the way. A job needs them too, to get there by the same name.
-	links         []link
+	links         []paths.Link
 	exists, isDir bool
 }
 
@@ -46,26 +42,8 @@ func surveyHost(spec sandbox.Spec) survey {
 // resolve follows links as the kernel does, but stops on entering the workspace:
 // a job could have made a link there lead anywhere.
 func resolve(name, workspace string) place {
-	const maxLinks = 40
-	p := place{path: "/", exists: true, isDir: true}
-	rest := strings.Split(name, "/")
-	for len(rest) > 0 && !paths.Within(p.path, workspace) {
-		next := filepath.Join(p.path, rest[0])
-		rest = rest[1:]
-		info, err := os.Lstat(next)
-		if err != nil || len(p.links) > maxLinks {
-			return place{path: filepath.Join(next, filepath.Join(rest...))}
-		}
-		target, err := os.Readlink(next)
-		if err != nil {
-			p.path, p.isDir = next, info.IsDir()
-			continue
-		}
-		p.links = append(p.links, link{next, target})
-		rest = append(strings.Split(target, "/"), rest...)
-		if filepath.IsAbs(target) {
-			p.path = "/"
-		}
-	}
-	return p
+	route := paths.Trace(name, func(at string) bool { return paths.Within(at, workspace) })
+	info, err := os.Lstat(route.End)
+	exists := route.Exists && err == nil
+	return place{path: route.End, links: route.Links, exists: exists, isDir: exists && info.IsDir()}
 }

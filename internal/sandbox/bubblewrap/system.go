@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"paddock/internal/paths"
 	"paddock/internal/sandbox/bubblewrap/wire"
 )
 
@@ -34,9 +35,9 @@ var etcPatterns = []string{
 
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
 
-var systemLinks = []link{
-	{"/dev/fd", "/proc/self/fd"}, {"/dev/stdin", "/proc/self/fd/0"}, {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
-	{"/dev/ptmx", "pts/ptmx"}, {"/etc/mtab", "/proc/self/mounts"},
+var systemLinks = []paths.Link{
+	{Path: "/dev/fd", Target: "/proc/self/fd"}, {Path: "/dev/stdin", Target: "/proc/self/fd/0"}, {Path: "/dev/stdout", Target: "/proc/self/fd/1"}, {Path: "/dev/stderr", Target: "/proc/self/fd/2"},
+	{Path: "/dev/ptmx", Target: "pts/ptmx"}, {Path: "/etc/mtab", Target: "/proc/self/mounts"},
 }
 
 func systemPaths() []string {

@@ -51,14 +51,22 @@ func cannotRun(f *Fixture) {
 
 func environment(f *Fixture) {
 	command := f.Open().Shell("")
-	command.Argv, command.Env = []string{"/usr/bin/env"}, []string{"ONLY=a b"}
-	output, _ := f.Start(command).Finish()
-	got := slices.Sorted(strings.SplitSeq(output, "\n"))
+	variables := func(given ...string) []string {
+		command.Argv, command.Env = []string{"/usr/bin/env"}, given
+		output, _ := f.Start(command).Finish()
+		return slices.DeleteFunc(slices.Sorted(strings.SplitSeq(output, "\n")), func(variable string) bool {
+			name, _, _ := strings.Cut(variable, "=")
+			return runtime.GOOS == "darwin" && slices.Contains([]string{"PORT", "TMPPREFIX", "xcrun_db"}, name)
+		})
+	}
+	got := variables("ONLY=a b")
 	if len(got) != 3 || got[0] != "HOME="+f.Spec.Home(runtime.GOOS) || got[1] != "ONLY=a b" || !strings.HasPrefix(got[2], "TMPDIR=/") {
 		f.t.Errorf("the environment is %q", got)
 	}
-	command.Env = []string{"HOME=/given", "TMPDIR=/too"}
-	f.Start(command).endsWith("HOME=/given\nTMPDIR=/too", sandbox.Exit{})
+	given := []string{"HOME=/given", "TMPDIR=/too"}
+	if got := variables(given...); !slices.Equal(got, given) {
+		f.t.Errorf("the environment is %q", got)
+	}
 }
 
 func largeArguments(f *Fixture) {

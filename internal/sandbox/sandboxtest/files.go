@@ -4,6 +4,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 )
 
 func outsideFiles(f *Fixture) {
@@ -81,7 +82,11 @@ func privateHome(f *Fixture) {
 }
 
 func outsideListeners(f *Fixture) {
-	f.Open().Allows(`"$ACTOR" act serve unix own.sock`)
+	f.Open().Allows(`cd "$TMPDIR" && "$ACTOR" act serve unix own.sock`)
+	// Seatbelt cannot tell a job's own socket in the workspace from the host's.
+	if runtime.GOOS == "linux" {
+		f.Allows(`"$ACTOR" act serve unix own.sock`)
+	}
 	for network, address := range map[string]string{"tcp": "127.0.0.1:0", "unix": f.Path("../host.sock")} {
 		listener, err := net.Listen(network, address)
 		f.Must(err)
