@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"paddock/internal/fault"
+	"paddock/internal/heap"
 )
 
 var errStopping = fault.New(fault.Unavailable, "the executor stopped").WithHint("the next call starts it again")
@@ -13,6 +14,7 @@ var errStopping = fault.New(fault.Unavailable, "the executor stopped").WithHint(
 type activity struct {
 	running  sync.WaitGroup
 	stopping chan struct{}
+	busy     func()
 
 	mu      sync.Mutex
 	calls   int
@@ -20,7 +22,9 @@ type activity struct {
 	stopped bool
 }
 
-func (a *activity) start(now time.Time) { a.stopping, a.last = make(chan struct{}), now }
+func (a *activity) start(now time.Time) {
+	a.stopping, a.last, a.busy = make(chan struct{}), now, heap.Tune()
+}
 
 // begin admits a call, which must end with end. A refusal tells the client that nothing ran.
 func (a *activity) begin() error {
@@ -41,6 +45,7 @@ func (a *activity) end() {
 	defer a.mu.Unlock()
 	a.calls--
 	a.last = time.Now()
+	a.busy()
 	a.running.Done()
 }
 
@@ -49,6 +54,7 @@ func (a *activity) touch() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.last = time.Now()
+	a.busy()
 }
 
 // stopIfIdle begins the exit if nothing runs and nothing has for so long.

@@ -10,15 +10,19 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
 
 	"paddock/internal/gateway/bridge"
+	"paddock/internal/heap"
 	"paddock/internal/local"
 	"paddock/internal/pb"
+	"paddock/internal/tool"
 )
 
 func serveStdio(ctx context.Context, options stdioOptions) error {
 	// A call passes through four goroutines in turn. On one thread, none of them has to wake another.
 	runtime.GOMAXPROCS(1)
+	busy := heap.Tune()
 	// A closed output must be an error and not a death, so that the input gets
 	// its mode back. Ignoring the signal would pass that on to the executor.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -34,7 +38,10 @@ func serveStdio(ctx context.Context, options stdioOptions) error {
 	})
 	b, err := bridge.New(bridge.Config{
 		Scopes: func(context.Context) []pb.Scope { return options.scopes },
-		Call:   session.Call,
+		Call: func(ctx context.Context, t *tool.Tool, request proto.Message) tool.Answer {
+			defer busy()
+			return session.Call(ctx, t, request)
+		},
 	})
 	if err != nil {
 		return err

@@ -60,18 +60,25 @@ func (d *Dir) Folder(ctx context.Context, path string) (*Folder, error) {
 // Entries lists the directory, sorted by name. The caller must not change the
 // result while another goroutine calls Open.
 func (f *Folder) Entries() ([]Entry, error) {
-	found, err := readDir(f.fd, -1)
+	entries, err := sysEntries(f.fd)
 	if err != nil {
 		return nil, osFault(err, "list", f.Path)
 	}
-	entries := make([]Entry, len(found))
-	for i, entry := range found {
-		name := entry.Name()
-		entries[i] = Entry{Name: name, Type: entry.Type(), Hidden: f.view.Classify(join(f.Path, name)).Class == guard.Hidden}
+	for i, entry := range entries {
+		entries[i].Hidden = f.view.Classify(join(f.Path, entry.Name)).Class == guard.Hidden
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	f.listed.Store(&entries)
 	return entries, nil
+}
+
+func portableEntries(dir int) ([]Entry, error) {
+	found, err := readDir(dir, -1)
+	entries := make([]Entry, len(found))
+	for i, entry := range found {
+		entries[i] = Entry{Name: entry.Name(), Type: entry.Type()}
+	}
+	return entries, err
 }
 
 // Sub opens a directory in this one.

@@ -41,3 +41,5 @@ func sysDropInheritedACL(int) {}
 func sysChmod(dir int, name string, _ status, mode uint32) error {
 	return unix.Fchmodat(dir, name, mode, unix.AT_SYMLINK_NOFOLLOW)
 }
+
+func sysEntries(dir int) ([]Entry, error) { return portableEntries(dir) }
