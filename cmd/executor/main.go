@@ -13,10 +13,12 @@ import (
 	"paddock/internal/fault"
 	"paddock/internal/paths"
 	"paddock/internal/sandbox/native"
+	"paddock/internal/unconfined"
 )
 
 func main() {
 	native.RunHelper()
+	unconfined.RunHelper()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := executor.Run(ctx, os.Args[1:], os.Stdout)
 	stop()

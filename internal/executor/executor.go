@@ -27,6 +27,7 @@ import (
 	"paddock/internal/executor/site"
 	"paddock/internal/executor/store"
 	"paddock/internal/executor/toolchain"
+	"paddock/internal/executor/tools/remote"
 	"paddock/internal/fault"
 	"paddock/internal/latch"
 	"paddock/internal/paths"
@@ -142,18 +143,30 @@ func homeDirectories() ([]string, error) {
 	return slices.Compact(homes), nil
 }
 
+func (e *executor) operator() toolchain.Operator {
+	return toolchain.Operator{Host: e.host, Workspaces: func() (dirs []string) {
+		for _, ws := range e.registry.List() {
+			dirs = append(dirs, ws.GetPath())
+		}
+		return dirs
+	}}
+}
+
+func (e *executor) remotes() remote.Service {
+	return remote.Service{Operator: e.operator(), Mirrors: e.state.Mirrors()}
+}
+
 func (e *executor) close() error {
 	e.sites.CloseAll(errStopping)
 	return errors.Join(e.store.Close(), e.latch.Close())
 }
 
-// endJobs ends the jobs of one workspace, or of all if its id is empty.
-func (e *executor) endJobs(workspaceID string, why *fault.Error) {
+func (e *executor) endJobs(workspaceID string, why *fault.Error) (wait func() int) {
 	state := pb.JobState_JOB_STATE_STOPPED
 	if why == errStopping {
 		state = pb.JobState_JOB_STATE_INTERRUPTED
 	}
-	e.jobs.EndAll(func(j *pb.Job) bool { return workspaceID == "" || j.GetWorkspaceId() == workspaceID }, state, why.Message)
+	return e.jobs.EndAll(func(j *pb.Job) bool { return j.GetWorkspaceId() == workspaceID }, state, why.Message)
 }
 
 func (e *executor) jobEnded(j *pb.Job) {

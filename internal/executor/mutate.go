@@ -58,7 +58,7 @@ func (e *executor) mutate(ctx context.Context, p *passage) (proto.Message, error
 		journaled, attempt.Plan, attempt.Reply = true, plan, store.Encode(reply)
 		return e.store.Write(replay.Open(attempt))
 	}
-	reply, err := p.run(ctx)
+	reply, err := e.run(ctx, p)
 
 	// A call that was only told to come back later must be able to.
 	ran := !fault.Is(err, fault.RateLimited) && !fault.Is(err, fault.ApprovalRequired)

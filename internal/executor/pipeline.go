@@ -71,7 +71,7 @@ func (e *executor) interceptLocal(ctx context.Context, request any, info *grpc.U
 	defer e.activity.end()
 
 	p := &passage{tool: t, request: typed, handler: handler}
-	p.call.ID = ident.New("r")
+	p.call.ID, p.call.Started = ident.New("r"), time.Now()
 	p.receipt = &pb.Receipt{RequestId: p.call.ID, Host: e.hostname, Time: timestamppb.Now()}
 	reply, err := e.pass(ctx, p)
 	if !p.recorded {
@@ -111,6 +111,9 @@ func (e *executor) pass(ctx context.Context, p *passage) (proto.Message, error) 
 	if err := checkSettings(p); err != nil {
 		return nil, err
 	}
+	if err := e.checkRules(p); err != nil {
+		return nil, err
+	}
 	// A read does not wait for its record, so it needs a log that has been taking them.
 	if err := e.store.Err(); err != nil {
 		return nil, err
@@ -121,7 +124,7 @@ func (e *executor) pass(ctx context.Context, p *passage) (proto.Message, error) 
 	if p.tool.Mutates() {
 		reply, err = e.mutate(ctx, p)
 	} else {
-		reply, err = p.run(ctx)
+		reply, err = e.run(ctx, p)
 	}
 	if e.checkLatch() != nil {
 		return nil, fault.New(fault.Killed, "%s while the call ran", errKilled.Message).WithHint("%s", errKilled.Hint)
@@ -202,8 +205,8 @@ func (e *executor) enter(p *passage) (err error) {
 		p.site.Release()
 		return err
 	}
-	p.call.Dir = p.site.Dir
-	p.call.Launch = p.site.Launcher(slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE))
+	p.call.Dir, p.call.Guard, p.call.Git = p.site.Dir, p.site.Guard, p.site.Git
+	p.call.Launch = p.site.Launcher(slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE), p.call.Grants)
 	return nil
 }
 
@@ -220,13 +223,15 @@ func errReadOnly(ws *pb.Workspace) *fault.Error {
 }
 
 // run calls the handler.
-func (p *passage) run(ctx context.Context) (proto.Message, error) {
+func (e *executor) run(ctx context.Context, p *passage) (proto.Message, error) {
 	if p.site != nil {
 		var unbind context.CancelFunc
 		ctx, unbind = p.site.Bind(ctx)
 		defer unbind()
 	}
-	reply, err := handle(call.With(ctx, &p.call), p.request, p.handler)
+	reply, err := e.underRules(call.With(ctx, &p.call), p, func(ctx context.Context) (proto.Message, error) {
+		return handle(ctx, p.request, p.handler)
+	})
 	if why, closed := errors.AsType[*fault.Error](context.Cause(ctx)); closed && err != nil {
 		return nil, why
 	}

@@ -15,6 +15,7 @@ import (
 	"paddock/internal/executor/tools/info"
 	"paddock/internal/executor/tools/jobs"
 	"paddock/internal/executor/tools/manage"
+	"paddock/internal/executor/tools/repo"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/socket"
@@ -35,7 +36,9 @@ func (e *executor) localServer() *grpc.Server {
 	pb.RegisterContentServiceServer(server, content.Service{})
 	pb.RegisterFindServiceServer(server, find.Service{})
 	pb.RegisterManageServiceServer(server, manage.Service{})
-	pb.RegisterJobServiceServer(server, jobs.Service{Table: e.jobs})
+	pb.RegisterJobServiceServer(server, jobs.Service{Table: e.jobs, Operator: e.operator(), HostDir: e.state.HostJobs()})
+	pb.RegisterGitServiceServer(server, repo.Service{Operator: e.operator()})
+	pb.RegisterRemoteServiceServer(server, e.remotes())
 	return server
 }
 

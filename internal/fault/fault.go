@@ -51,6 +51,8 @@ type Error struct {
 	NeedsPassphrase bool
 	// NeedsToken marks a call refused, before anything ran, for an unknown token.
 	NeedsToken bool
+	// ApprovalID names the request that an ApprovalRequired call waits for.
+	ApprovalID string
 }
 
 // New makes an error with no hint.
@@ -127,7 +129,7 @@ func fromStatus(st *status.Status) *Error {
 func FromProto(f *pb.Fault) *Error {
 	return &Error{
 		Code: f.GetError(), Message: f.GetMessage(), Hint: f.GetHint(),
-		NeedsPassphrase: f.GetNeedsPassphrase(), NeedsToken: f.GetNeedsToken(),
+		NeedsPassphrase: f.GetNeedsPassphrase(), NeedsToken: f.GetNeedsToken(), ApprovalID: f.GetApprovalId(),
 	}
 }
 
@@ -135,7 +137,7 @@ func FromProto(f *pb.Fault) *Error {
 func (e *Error) Proto() *pb.Fault {
 	return &pb.Fault{
 		Error: e.Code, Message: fit(e.Message), Hint: fit(e.Hint),
-		NeedsPassphrase: e.NeedsPassphrase, NeedsToken: e.NeedsToken,
+		NeedsPassphrase: e.NeedsPassphrase, NeedsToken: e.NeedsToken, ApprovalId: e.ApprovalID,
 	}
 }
 

@@ -91,6 +91,12 @@ func (s State) LoginPath() string { return s.join("login-path") }
 // Sandboxes holds one directory for each sandbox.
 func (s State) Sandboxes() string { return s.join("sandboxes") }
 
+// HostJobs records the jobs that run outside the sandbox, for the kill switch.
+func (s State) HostJobs() string { return s.join("host-jobs") }
+
+// Mirrors holds, by workspace id, the bare repository through which it fetches and pushes.
+func (s State) Mirrors() string { return s.join("mirrors") }
+
 // Trash holds what was deleted from a workspace.
 func (s State) Trash(workspaceID string) string { return s.join("trash", workspaceID) }
 

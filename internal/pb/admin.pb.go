@@ -689,9 +689,25 @@ type SettingsChange struct {
 	// Drops the same pattern from `hide`, or else exempts it from the default hiding.
 	Unhide []string `protobuf:"bytes,4,rep,name=unhide,proto3" json:"unhide,omitempty"`
 	// Absolute paths.
-	Expose        []string `protobuf:"bytes,5,rep,name=expose,proto3" json:"expose,omitempty"`
-	Unexpose      []string `protobuf:"bytes,6,rep,name=unexpose,proto3" json:"unexpose,omitempty"`
-	Limits        *Limits  `protobuf:"bytes,7,opt,name=limits,proto3" json:"limits,omitempty"`
+	Expose   []string `protobuf:"bytes,5,rep,name=expose,proto3" json:"expose,omitempty"`
+	Unexpose []string `protobuf:"bytes,6,rep,name=unexpose,proto3" json:"unexpose,omitempty"`
+	Limits   *Limits  `protobuf:"bytes,7,opt,name=limits,proto3" json:"limits,omitempty"`
+	// Replaces the network setting: "off" alone, or any of "public", "packages" and HOST[:PORT].
+	Network     []string `protobuf:"bytes,8,rep,name=network,proto3" json:"network,omitempty"`
+	DenyHosts   []string `protobuf:"bytes,9,rep,name=deny_hosts,json=denyHosts,proto3" json:"deny_hosts,omitempty"`
+	UndenyHosts []string `protobuf:"bytes,10,rep,name=undeny_hosts,json=undenyHosts,proto3" json:"undeny_hosts,omitempty"`
+	TrustedHost *bool    `protobuf:"varint,11,opt,name=trusted_host,json=trustedHost,proto3,oneof" json:"trusted_host,omitempty"`
+	// Each replaces any rule for the same tool and path, and goes last.
+	Rules []*Rule `protobuf:"bytes,12,rep,name=rules,proto3" json:"rules,omitempty"`
+	// Their verdicts are ignored.
+	DropRules           []*Rule  `protobuf:"bytes,13,rep,name=drop_rules,json=dropRules,proto3" json:"drop_rules,omitempty"`
+	AllowModelRuntimes  *bool    `protobuf:"varint,14,opt,name=allow_model_runtimes,json=allowModelRuntimes,proto3,oneof" json:"allow_model_runtimes,omitempty"`
+	AddModelRuntimes    []string `protobuf:"bytes,15,rep,name=add_model_runtimes,json=addModelRuntimes,proto3" json:"add_model_runtimes,omitempty"`
+	RemoveModelRuntimes []string `protobuf:"bytes,16,rep,name=remove_model_runtimes,json=removeModelRuntimes,proto3" json:"remove_model_runtimes,omitempty"`
+	// A host_port of zero means the job_port.
+	Forward []*Forward `protobuf:"bytes,17,rep,name=forward,proto3" json:"forward,omitempty"`
+	// By job_port.
+	Unforward     []uint32 `protobuf:"varint,18,rep,packed,name=unforward,proto3" json:"unforward,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -771,6 +787,83 @@ func (x *SettingsChange) GetUnexpose() []string {
 func (x *SettingsChange) GetLimits() *Limits {
 	if x != nil {
 		return x.Limits
+	}
+	return nil
+}
+
+func (x *SettingsChange) GetNetwork() []string {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *SettingsChange) GetDenyHosts() []string {
+	if x != nil {
+		return x.DenyHosts
+	}
+	return nil
+}
+
+func (x *SettingsChange) GetUndenyHosts() []string {
+	if x != nil {
+		return x.UndenyHosts
+	}
+	return nil
+}
+
+func (x *SettingsChange) GetTrustedHost() bool {
+	if x != nil && x.TrustedHost != nil {
+		return *x.TrustedHost
+	}
+	return false
+}
+
+func (x *SettingsChange) GetRules() []*Rule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *SettingsChange) GetDropRules() []*Rule {
+	if x != nil {
+		return x.DropRules
+	}
+	return nil
+}
+
+func (x *SettingsChange) GetAllowModelRuntimes() bool {
+	if x != nil && x.AllowModelRuntimes != nil {
+		return *x.AllowModelRuntimes
+	}
+	return false
+}
+
+func (x *SettingsChange) GetAddModelRuntimes() []string {
+	if x != nil {
+		return x.AddModelRuntimes
+	}
+	return nil
+}
+
+func (x *SettingsChange) GetRemoveModelRuntimes() []string {
+	if x != nil {
+		return x.RemoveModelRuntimes
+	}
+	return nil
+}
+
+func (x *SettingsChange) GetForward() []*Forward {
+	if x != nil {
+		return x.Forward
+	}
+	return nil
+}
+
+func (x *SettingsChange) GetUnforward() []uint32 {
+	if x != nil {
+		return x.Unforward
 	}
 	return nil
 }
@@ -1209,12 +1302,14 @@ type GetWorkspaceResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Workspace *Workspace             `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// Why it cannot be used now, if so.
-	Problem       string         `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
-	Protected     []string       `protobuf:"bytes,3,rep,name=protected,proto3" json:"protected,omitempty"`
-	Hidden        []string       `protobuf:"bytes,4,rep,name=hidden,proto3" json:"hidden,omitempty"`
-	Quarantined   []*Quarantined `protobuf:"bytes,5,rep,name=quarantined,proto3" json:"quarantined,omitempty"`
-	Notices       []*Notice      `protobuf:"bytes,6,rep,name=notices,proto3" json:"notices,omitempty"`
-	TrashDir      string         `protobuf:"bytes,7,opt,name=trash_dir,json=trashDir,proto3" json:"trash_dir,omitempty"`
+	Problem     string         `protobuf:"bytes,2,opt,name=problem,proto3" json:"problem,omitempty"`
+	Protected   []string       `protobuf:"bytes,3,rep,name=protected,proto3" json:"protected,omitempty"`
+	Hidden      []string       `protobuf:"bytes,4,rep,name=hidden,proto3" json:"hidden,omitempty"`
+	Quarantined []*Quarantined `protobuf:"bytes,5,rep,name=quarantined,proto3" json:"quarantined,omitempty"`
+	Notices     []*Notice      `protobuf:"bytes,6,rep,name=notices,proto3" json:"notices,omitempty"`
+	TrashDir    string         `protobuf:"bytes,7,opt,name=trash_dir,json=trashDir,proto3" json:"trash_dir,omitempty"`
+	// The programs and hosts that jobs are kept from now.
+	ModelRuntimes []string `protobuf:"bytes,8,rep,name=model_runtimes,json=modelRuntimes,proto3" json:"model_runtimes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1296,6 +1391,13 @@ func (x *GetWorkspaceResponse) GetTrashDir() string {
 		return x.TrashDir
 	}
 	return ""
+}
+
+func (x *GetWorkspaceResponse) GetModelRuntimes() []string {
+	if x != nil {
+		return x.ModelRuntimes
+	}
+	return nil
 }
 
 type ExplainPathRequest struct {
@@ -1527,6 +1629,859 @@ func (x *ReleaseFileResponse) GetFile() *Quarantined {
 	return nil
 }
 
+type AddGrantRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Workspace string                 `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// Empty for every caller that has the workspace.
+	Caller        string    `protobuf:"bytes,2,opt,name=caller,proto3" json:"caller,omitempty"`
+	Kind          GrantKind `protobuf:"varint,3,opt,name=kind,proto3,enum=paddock.v1.GrantKind" json:"kind,omitempty"`
+	Params        []*Param  `protobuf:"bytes,4,rep,name=params,proto3" json:"params,omitempty"`
+	Term          *Term     `protobuf:"bytes,5,opt,name=term,proto3" json:"term,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddGrantRequest) Reset() {
+	*x = AddGrantRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddGrantRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddGrantRequest) ProtoMessage() {}
+
+func (x *AddGrantRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddGrantRequest.ProtoReflect.Descriptor instead.
+func (*AddGrantRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *AddGrantRequest) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *AddGrantRequest) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *AddGrantRequest) GetKind() GrantKind {
+	if x != nil {
+		return x.Kind
+	}
+	return GrantKind_GRANT_KIND_UNSPECIFIED
+}
+
+func (x *AddGrantRequest) GetParams() []*Param {
+	if x != nil {
+		return x.Params
+	}
+	return nil
+}
+
+func (x *AddGrantRequest) GetTerm() *Term {
+	if x != nil {
+		return x.Term
+	}
+	return nil
+}
+
+type AddGrantResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Grant         *Grant                 `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddGrantResponse) Reset() {
+	*x = AddGrantResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddGrantResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddGrantResponse) ProtoMessage() {}
+
+func (x *AddGrantResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddGrantResponse.ProtoReflect.Descriptor instead.
+func (*AddGrantResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *AddGrantResponse) GetGrant() *Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+type ListGrantsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for all.
+	Workspace     string `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListGrantsRequest) Reset() {
+	*x = ListGrantsRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListGrantsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListGrantsRequest) ProtoMessage() {}
+
+func (x *ListGrantsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListGrantsRequest.ProtoReflect.Descriptor instead.
+func (*ListGrantsRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *ListGrantsRequest) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+type ListGrantsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Grants        []*Grant               `protobuf:"bytes,1,rep,name=grants,proto3" json:"grants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListGrantsResponse) Reset() {
+	*x = ListGrantsResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListGrantsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListGrantsResponse) ProtoMessage() {}
+
+func (x *ListGrantsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListGrantsResponse.ProtoReflect.Descriptor instead.
+func (*ListGrantsResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *ListGrantsResponse) GetGrants() []*Grant {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+type RevokeGrantRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeGrantRequest) Reset() {
+	*x = RevokeGrantRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeGrantRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeGrantRequest) ProtoMessage() {}
+
+func (x *RevokeGrantRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeGrantRequest.ProtoReflect.Descriptor instead.
+func (*RevokeGrantRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *RevokeGrantRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type RevokeGrantResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Grant         *Grant                 `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeGrantResponse) Reset() {
+	*x = RevokeGrantResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeGrantResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeGrantResponse) ProtoMessage() {}
+
+func (x *RevokeGrantResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeGrantResponse.ProtoReflect.Descriptor instead.
+func (*RevokeGrantResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *RevokeGrantResponse) GetGrant() *Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+type ListRequestsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRequestsRequest) Reset() {
+	*x = ListRequestsRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRequestsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRequestsRequest) ProtoMessage() {}
+
+func (x *ListRequestsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRequestsRequest.ProtoReflect.Descriptor instead.
+func (*ListRequestsRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{34}
+}
+
+type ListRequestsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Requests      []*ApprovalRequest     `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRequestsResponse) Reset() {
+	*x = ListRequestsResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRequestsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRequestsResponse) ProtoMessage() {}
+
+func (x *ListRequestsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRequestsResponse.ProtoReflect.Descriptor instead.
+func (*ListRequestsResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *ListRequestsResponse) GetRequests() []*ApprovalRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+type ApproveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Unset is one use.
+	Term          *Term `protobuf:"bytes,2,opt,name=term,proto3" json:"term,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApproveRequest) Reset() {
+	*x = ApproveRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApproveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApproveRequest) ProtoMessage() {}
+
+func (x *ApproveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApproveRequest.ProtoReflect.Descriptor instead.
+func (*ApproveRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *ApproveRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ApproveRequest) GetTerm() *Term {
+	if x != nil {
+		return x.Term
+	}
+	return nil
+}
+
+type ApproveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Grant         *Grant                 `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApproveResponse) Reset() {
+	*x = ApproveResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApproveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApproveResponse) ProtoMessage() {}
+
+func (x *ApproveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApproveResponse.ProtoReflect.Descriptor instead.
+func (*ApproveResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *ApproveResponse) GetGrant() *Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+type DenyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DenyRequest) Reset() {
+	*x = DenyRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DenyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DenyRequest) ProtoMessage() {}
+
+func (x *DenyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DenyRequest.ProtoReflect.Descriptor instead.
+func (*DenyRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *DenyRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type DenyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       *ApprovalRequest       `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DenyResponse) Reset() {
+	*x = DenyResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DenyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DenyResponse) ProtoMessage() {}
+
+func (x *DenyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DenyResponse.ProtoReflect.Descriptor instead.
+func (*DenyResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *DenyResponse) GetRequest() *ApprovalRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+type UnlockRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnlockRequest) Reset() {
+	*x = UnlockRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnlockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnlockRequest) ProtoMessage() {}
+
+func (x *UnlockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnlockRequest.ProtoReflect.Descriptor instead.
+func (*UnlockRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{40}
+}
+
+type UnlockResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnlockResponse) Reset() {
+	*x = UnlockResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnlockResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnlockResponse) ProtoMessage() {}
+
+func (x *UnlockResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnlockResponse.ProtoReflect.Descriptor instead.
+func (*UnlockResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{41}
+}
+
+type GetActivityRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetActivityRequest) Reset() {
+	*x = GetActivityRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetActivityRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetActivityRequest) ProtoMessage() {}
+
+func (x *GetActivityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetActivityRequest.ProtoReflect.Descriptor instead.
+func (*GetActivityRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{42}
+}
+
+type GetActivityResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Killed        bool                   `protobuf:"varint,1,opt,name=killed,proto3" json:"killed,omitempty"`
+	PassphraseSet bool                   `protobuf:"varint,2,opt,name=passphrase_set,json=passphraseSet,proto3" json:"passphrase_set,omitempty"`
+	// Oldest first, as are the jobs and the requests.
+	Calls []*LiveCall `protobuf:"bytes,3,rep,name=calls,proto3" json:"calls,omitempty"`
+	// Only the running ones.
+	Jobs     []*Job             `protobuf:"bytes,4,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	Requests []*ApprovalRequest `protobuf:"bytes,5,rep,name=requests,proto3" json:"requests,omitempty"`
+	// For their names.
+	Workspaces []*Workspace `protobuf:"bytes,6,rep,name=workspaces,proto3" json:"workspaces,omitempty"`
+	// ReadAudit has something new when this grows.
+	AuditRecords  uint64 `protobuf:"varint,7,opt,name=audit_records,json=auditRecords,proto3" json:"audit_records,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetActivityResponse) Reset() {
+	*x = GetActivityResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetActivityResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetActivityResponse) ProtoMessage() {}
+
+func (x *GetActivityResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetActivityResponse.ProtoReflect.Descriptor instead.
+func (*GetActivityResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *GetActivityResponse) GetKilled() bool {
+	if x != nil {
+		return x.Killed
+	}
+	return false
+}
+
+func (x *GetActivityResponse) GetPassphraseSet() bool {
+	if x != nil {
+		return x.PassphraseSet
+	}
+	return false
+}
+
+func (x *GetActivityResponse) GetCalls() []*LiveCall {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *GetActivityResponse) GetJobs() []*Job {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *GetActivityResponse) GetRequests() []*ApprovalRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *GetActivityResponse) GetWorkspaces() []*Workspace {
+	if x != nil {
+		return x.Workspaces
+	}
+	return nil
+}
+
+func (x *GetActivityResponse) GetAuditRecords() uint64 {
+	if x != nil {
+		return x.AuditRecords
+	}
+	return 0
+}
+
+// LiveCall is a tool call that has not been answered yet.
+type LiveCall struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	RequestId   string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Caller      string                 `protobuf:"bytes,2,opt,name=caller,proto3" json:"caller,omitempty"`
+	WorkspaceId string                 `protobuf:"bytes,3,opt,name=workspace_id,json=workspaceId,proto3" json:"workspace_id,omitempty"`
+	Tool        string                 `protobuf:"bytes,4,opt,name=tool,proto3" json:"tool,omitempty"`
+	// As in the audit log, and shortened.
+	Arguments     string                 `protobuf:"bytes,5,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	Started       *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=started,proto3" json:"started,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LiveCall) Reset() {
+	*x = LiveCall{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LiveCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LiveCall) ProtoMessage() {}
+
+func (x *LiveCall) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LiveCall.ProtoReflect.Descriptor instead.
+func (*LiveCall) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *LiveCall) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *LiveCall) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *LiveCall) GetWorkspaceId() string {
+	if x != nil {
+		return x.WorkspaceId
+	}
+	return ""
+}
+
+func (x *LiveCall) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *LiveCall) GetArguments() string {
+	if x != nil {
+		return x.Arguments
+	}
+	return ""
+}
+
+func (x *LiveCall) GetStarted() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Started
+	}
+	return nil
+}
+
 type ListAllJobsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1535,7 +2490,7 @@ type ListAllJobsRequest struct {
 
 func (x *ListAllJobsRequest) Reset() {
 	*x = ListAllJobsRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[28]
+	mi := &file_paddock_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1547,7 +2502,7 @@ func (x *ListAllJobsRequest) String() string {
 func (*ListAllJobsRequest) ProtoMessage() {}
 
 func (x *ListAllJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[28]
+	mi := &file_paddock_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1560,7 +2515,7 @@ func (x *ListAllJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAllJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListAllJobsRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 type ListAllJobsResponse struct {
@@ -1573,7 +2528,7 @@ type ListAllJobsResponse struct {
 
 func (x *ListAllJobsResponse) Reset() {
 	*x = ListAllJobsResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[29]
+	mi := &file_paddock_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1585,7 +2540,7 @@ func (x *ListAllJobsResponse) String() string {
 func (*ListAllJobsResponse) ProtoMessage() {}
 
 func (x *ListAllJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[29]
+	mi := &file_paddock_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1598,7 +2553,7 @@ func (x *ListAllJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAllJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListAllJobsResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ListAllJobsResponse) GetJobs() []*Job {
@@ -1617,7 +2572,7 @@ type StopAnyJobRequest struct {
 
 func (x *StopAnyJobRequest) Reset() {
 	*x = StopAnyJobRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[30]
+	mi := &file_paddock_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1629,7 +2584,7 @@ func (x *StopAnyJobRequest) String() string {
 func (*StopAnyJobRequest) ProtoMessage() {}
 
 func (x *StopAnyJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[30]
+	mi := &file_paddock_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1642,7 +2597,7 @@ func (x *StopAnyJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopAnyJobRequest.ProtoReflect.Descriptor instead.
 func (*StopAnyJobRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *StopAnyJobRequest) GetJobId() string {
@@ -1661,7 +2616,7 @@ type StopAnyJobResponse struct {
 
 func (x *StopAnyJobResponse) Reset() {
 	*x = StopAnyJobResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[31]
+	mi := &file_paddock_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1673,7 +2628,7 @@ func (x *StopAnyJobResponse) String() string {
 func (*StopAnyJobResponse) ProtoMessage() {}
 
 func (x *StopAnyJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[31]
+	mi := &file_paddock_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1686,7 +2641,7 @@ func (x *StopAnyJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopAnyJobResponse.ProtoReflect.Descriptor instead.
 func (*StopAnyJobResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *StopAnyJobResponse) GetJob() *Job {
@@ -1710,7 +2665,7 @@ type AuditFilter struct {
 
 func (x *AuditFilter) Reset() {
 	*x = AuditFilter{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[32]
+	mi := &file_paddock_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1722,7 +2677,7 @@ func (x *AuditFilter) String() string {
 func (*AuditFilter) ProtoMessage() {}
 
 func (x *AuditFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[32]
+	mi := &file_paddock_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1735,7 +2690,7 @@ func (x *AuditFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditFilter.ProtoReflect.Descriptor instead.
 func (*AuditFilter) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *AuditFilter) GetWorkspace() string {
@@ -1795,7 +2750,7 @@ type ReadAuditRequest struct {
 
 func (x *ReadAuditRequest) Reset() {
 	*x = ReadAuditRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[33]
+	mi := &file_paddock_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1807,7 +2762,7 @@ func (x *ReadAuditRequest) String() string {
 func (*ReadAuditRequest) ProtoMessage() {}
 
 func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[33]
+	mi := &file_paddock_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1820,7 +2775,7 @@ func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditRequest.ProtoReflect.Descriptor instead.
 func (*ReadAuditRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ReadAuditRequest) GetFilter() *AuditFilter {
@@ -1864,7 +2819,7 @@ type ReadAuditResponse struct {
 
 func (x *ReadAuditResponse) Reset() {
 	*x = ReadAuditResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[34]
+	mi := &file_paddock_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1876,7 +2831,7 @@ func (x *ReadAuditResponse) String() string {
 func (*ReadAuditResponse) ProtoMessage() {}
 
 func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[34]
+	mi := &file_paddock_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1889,7 +2844,7 @@ func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditResponse.ProtoReflect.Descriptor instead.
 func (*ReadAuditResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ReadAuditResponse) GetEntries() []*AuditEntry {
@@ -1925,7 +2880,7 @@ type VerifyAuditRequest struct {
 
 func (x *VerifyAuditRequest) Reset() {
 	*x = VerifyAuditRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[35]
+	mi := &file_paddock_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1937,7 +2892,7 @@ func (x *VerifyAuditRequest) String() string {
 func (*VerifyAuditRequest) ProtoMessage() {}
 
 func (x *VerifyAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[35]
+	mi := &file_paddock_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1950,7 +2905,7 @@ func (x *VerifyAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyAuditRequest.ProtoReflect.Descriptor instead.
 func (*VerifyAuditRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *VerifyAuditRequest) GetHash() string {
@@ -1979,7 +2934,7 @@ type VerifyAuditResponse struct {
 
 func (x *VerifyAuditResponse) Reset() {
 	*x = VerifyAuditResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[36]
+	mi := &file_paddock_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1991,7 +2946,7 @@ func (x *VerifyAuditResponse) String() string {
 func (*VerifyAuditResponse) ProtoMessage() {}
 
 func (x *VerifyAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[36]
+	mi := &file_paddock_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2004,7 +2959,7 @@ func (x *VerifyAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyAuditResponse.ProtoReflect.Descriptor instead.
 func (*VerifyAuditResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *VerifyAuditResponse) GetRecords() uint64 {
@@ -2044,7 +2999,7 @@ type Passphrase struct {
 
 func (x *Passphrase) Reset() {
 	*x = Passphrase{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[37]
+	mi := &file_paddock_v1_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2056,7 +3011,7 @@ func (x *Passphrase) String() string {
 func (*Passphrase) ProtoMessage() {}
 
 func (x *Passphrase) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[37]
+	mi := &file_paddock_v1_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2069,7 +3024,7 @@ func (x *Passphrase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Passphrase.ProtoReflect.Descriptor instead.
 func (*Passphrase) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Passphrase) GetSalt() []byte {
@@ -2126,7 +3081,7 @@ var File_paddock_v1_admin_proto protoreflect.FileDescriptor
 const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/admin.proto\x12\n" +
-	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x16paddock/v1/guard.proto\x1a\x14paddock/v1/job.proto\x1a\x18paddock/v1/options.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
+	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x14paddock/v1/job.proto\x1a\x18paddock/v1/options.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
 	"\x10GetStatusRequest\"\xd2\x03\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x10\n" +
@@ -2168,7 +3123,7 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x0eResumeResponse\"E\n" +
 	"\x14SetPassphraseRequest\x12-\n" +
 	"\x0enew_passphrase\x18\x01 \x01(\fB\x06\xc2\xf3\x18\x02\b\x03R\rnewPassphrase\"\x17\n" +
-	"\x15SetPassphraseResponse\"\x86\x02\n" +
+	"\x15SetPassphraseResponse\"\xf3\x05\n" +
 	"\x0eSettingsChange\x12 \n" +
 	"\tread_only\x18\x01 \x01(\bH\x00R\breadOnly\x88\x01\x01\x128\n" +
 	"\n" +
@@ -2177,9 +3132,25 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x06unhide\x18\x04 \x03(\tR\x06unhide\x12\x16\n" +
 	"\x06expose\x18\x05 \x03(\tR\x06expose\x12\x1a\n" +
 	"\bunexpose\x18\x06 \x03(\tR\bunexpose\x12*\n" +
-	"\x06limits\x18\a \x01(\v2\x12.paddock.v1.LimitsR\x06limitsB\f\n" +
+	"\x06limits\x18\a \x01(\v2\x12.paddock.v1.LimitsR\x06limits\x12\x18\n" +
+	"\anetwork\x18\b \x03(\tR\anetwork\x12\x1d\n" +
 	"\n" +
-	"_read_only\"\x95\x01\n" +
+	"deny_hosts\x18\t \x03(\tR\tdenyHosts\x12!\n" +
+	"\fundeny_hosts\x18\n" +
+	" \x03(\tR\vundenyHosts\x12&\n" +
+	"\ftrusted_host\x18\v \x01(\bH\x01R\vtrustedHost\x88\x01\x01\x12&\n" +
+	"\x05rules\x18\f \x03(\v2\x10.paddock.v1.RuleR\x05rules\x12/\n" +
+	"\n" +
+	"drop_rules\x18\r \x03(\v2\x10.paddock.v1.RuleR\tdropRules\x125\n" +
+	"\x14allow_model_runtimes\x18\x0e \x01(\bH\x02R\x12allowModelRuntimes\x88\x01\x01\x12,\n" +
+	"\x12add_model_runtimes\x18\x0f \x03(\tR\x10addModelRuntimes\x122\n" +
+	"\x15remove_model_runtimes\x18\x10 \x03(\tR\x13removeModelRuntimes\x12-\n" +
+	"\aforward\x18\x11 \x03(\v2\x13.paddock.v1.ForwardR\aforward\x12\x1c\n" +
+	"\tunforward\x18\x12 \x03(\rR\tunforwardB\f\n" +
+	"\n" +
+	"_read_onlyB\x0f\n" +
+	"\r_trusted_hostB\x17\n" +
+	"\x15_allow_model_runtimes\"\x95\x01\n" +
 	"\x13AddWorkspaceRequest\x12\x1c\n" +
 	"\tdirectory\x18\x01 \x01(\tR\tdirectory\x12\x18\n" +
 	"\ascratch\x18\x02 \x01(\bR\ascratch\x12\x12\n" +
@@ -2203,7 +3174,7 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"workspaces\x18\x01 \x03(\v2\x15.paddock.v1.WorkspaceR\n" +
 	"workspaces\"3\n" +
 	"\x13GetWorkspaceRequest\x12\x1c\n" +
-	"\tworkspace\x18\x01 \x01(\tR\tworkspace\"\xa1\x02\n" +
+	"\tworkspace\x18\x01 \x01(\tR\tworkspace\"\xc8\x02\n" +
 	"\x14GetWorkspaceResponse\x123\n" +
 	"\tworkspace\x18\x01 \x01(\v2\x15.paddock.v1.WorkspaceR\tworkspace\x12\x18\n" +
 	"\aproblem\x18\x02 \x01(\tR\aproblem\x12\x1c\n" +
@@ -2211,7 +3182,8 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x06hidden\x18\x04 \x03(\tR\x06hidden\x129\n" +
 	"\vquarantined\x18\x05 \x03(\v2\x17.paddock.v1.QuarantinedR\vquarantined\x12,\n" +
 	"\anotices\x18\x06 \x03(\v2\x12.paddock.v1.NoticeR\anotices\x12\x1b\n" +
-	"\ttrash_dir\x18\a \x01(\tR\btrashDir\"F\n" +
+	"\ttrash_dir\x18\a \x01(\tR\btrashDir\x12%\n" +
+	"\x0emodel_runtimes\x18\b \x03(\tR\rmodelRuntimes\"F\n" +
 	"\x12ExplainPathRequest\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\xb1\x01\n" +
@@ -2227,7 +3199,56 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x12\n" +
 	"\x04file\x18\x02 \x01(\tR\x04file\"B\n" +
 	"\x13ReleaseFileResponse\x12+\n" +
-	"\x04file\x18\x01 \x01(\v2\x17.paddock.v1.QuarantinedR\x04file\"\x14\n" +
+	"\x04file\x18\x01 \x01(\v2\x17.paddock.v1.QuarantinedR\x04file\"\xc3\x01\n" +
+	"\x0fAddGrantRequest\x12\x1c\n" +
+	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x16\n" +
+	"\x06caller\x18\x02 \x01(\tR\x06caller\x12)\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\x15.paddock.v1.GrantKindR\x04kind\x12)\n" +
+	"\x06params\x18\x04 \x03(\v2\x11.paddock.v1.ParamR\x06params\x12$\n" +
+	"\x04term\x18\x05 \x01(\v2\x10.paddock.v1.TermR\x04term\";\n" +
+	"\x10AddGrantResponse\x12'\n" +
+	"\x05grant\x18\x01 \x01(\v2\x11.paddock.v1.GrantR\x05grant\"1\n" +
+	"\x11ListGrantsRequest\x12\x1c\n" +
+	"\tworkspace\x18\x01 \x01(\tR\tworkspace\"?\n" +
+	"\x12ListGrantsResponse\x12)\n" +
+	"\x06grants\x18\x01 \x03(\v2\x11.paddock.v1.GrantR\x06grants\"$\n" +
+	"\x12RevokeGrantRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\">\n" +
+	"\x13RevokeGrantResponse\x12'\n" +
+	"\x05grant\x18\x01 \x01(\v2\x11.paddock.v1.GrantR\x05grant\"\x15\n" +
+	"\x13ListRequestsRequest\"O\n" +
+	"\x14ListRequestsResponse\x127\n" +
+	"\brequests\x18\x01 \x03(\v2\x1b.paddock.v1.ApprovalRequestR\brequests\"F\n" +
+	"\x0eApproveRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12$\n" +
+	"\x04term\x18\x02 \x01(\v2\x10.paddock.v1.TermR\x04term\":\n" +
+	"\x0fApproveResponse\x12'\n" +
+	"\x05grant\x18\x01 \x01(\v2\x11.paddock.v1.GrantR\x05grant\"\x1d\n" +
+	"\vDenyRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"E\n" +
+	"\fDenyResponse\x125\n" +
+	"\arequest\x18\x01 \x01(\v2\x1b.paddock.v1.ApprovalRequestR\arequest\"\x0f\n" +
+	"\rUnlockRequest\"\x10\n" +
+	"\x0eUnlockResponse\"\x14\n" +
+	"\x12GetActivityRequest\"\xba\x02\n" +
+	"\x13GetActivityResponse\x12\x16\n" +
+	"\x06killed\x18\x01 \x01(\bR\x06killed\x12%\n" +
+	"\x0epassphrase_set\x18\x02 \x01(\bR\rpassphraseSet\x12*\n" +
+	"\x05calls\x18\x03 \x03(\v2\x14.paddock.v1.LiveCallR\x05calls\x12#\n" +
+	"\x04jobs\x18\x04 \x03(\v2\x0f.paddock.v1.JobR\x04jobs\x127\n" +
+	"\brequests\x18\x05 \x03(\v2\x1b.paddock.v1.ApprovalRequestR\brequests\x125\n" +
+	"\n" +
+	"workspaces\x18\x06 \x03(\v2\x15.paddock.v1.WorkspaceR\n" +
+	"workspaces\x12#\n" +
+	"\raudit_records\x18\a \x01(\x04R\fauditRecords\"\xcc\x01\n" +
+	"\bLiveCall\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x16\n" +
+	"\x06caller\x18\x02 \x01(\tR\x06caller\x12!\n" +
+	"\fworkspace_id\x18\x03 \x01(\tR\vworkspaceId\x12\x12\n" +
+	"\x04tool\x18\x04 \x01(\tR\x04tool\x12\x1c\n" +
+	"\targuments\x18\x05 \x01(\tR\targuments\x124\n" +
+	"\astarted\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\astarted\"\x14\n" +
 	"\x12ListAllJobsRequest\":\n" +
 	"\x13ListAllJobsResponse\x12#\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x0f.paddock.v1.JobR\x04jobs\"*\n" +
@@ -2276,7 +3297,7 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tHEALTH_OK\x10\x01\x12\x12\n" +
 	"\x0eHEALTH_WARNING\x10\x02\x12\x11\n" +
-	"\rHEALTH_FAILED\x10\x032\xac\v\n" +
+	"\rHEALTH_FAILED\x10\x032\xa3\x10\n" +
 	"\fAdminService\x12N\n" +
 	"\tGetStatus\x12\x1c.paddock.v1.GetStatusRequest\x1a\x1d.paddock.v1.GetStatusResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
 	"\bDiagnose\x12\x1b.paddock.v1.DiagnoseRequest\x1a\x1c.paddock.v1.DiagnoseResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
@@ -2290,7 +3311,16 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x0eListWorkspaces\x12!.paddock.v1.ListWorkspacesRequest\x1a\".paddock.v1.ListWorkspacesResponse\"\x04\xc8\xf3\x18\x01\x12W\n" +
 	"\fGetWorkspace\x12\x1f.paddock.v1.GetWorkspaceRequest\x1a .paddock.v1.GetWorkspaceResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
 	"\vExplainPath\x12\x1e.paddock.v1.ExplainPathRequest\x1a\x1f.paddock.v1.ExplainPathResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
-	"\vReleaseFile\x12\x1e.paddock.v1.ReleaseFileRequest\x1a\x1f.paddock.v1.ReleaseFileResponse\"\x04\xc8\xf3\x18\x03\x12T\n" +
+	"\vReleaseFile\x12\x1e.paddock.v1.ReleaseFileRequest\x1a\x1f.paddock.v1.ReleaseFileResponse\"\x04\xc8\xf3\x18\x03\x12K\n" +
+	"\bAddGrant\x12\x1b.paddock.v1.AddGrantRequest\x1a\x1c.paddock.v1.AddGrantResponse\"\x04\xc8\xf3\x18\x03\x12Q\n" +
+	"\n" +
+	"ListGrants\x12\x1d.paddock.v1.ListGrantsRequest\x1a\x1e.paddock.v1.ListGrantsResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
+	"\vRevokeGrant\x12\x1e.paddock.v1.RevokeGrantRequest\x1a\x1f.paddock.v1.RevokeGrantResponse\"\x04\xc8\xf3\x18\x02\x12W\n" +
+	"\fListRequests\x12\x1f.paddock.v1.ListRequestsRequest\x1a .paddock.v1.ListRequestsResponse\"\x04\xc8\xf3\x18\x01\x12H\n" +
+	"\aApprove\x12\x1a.paddock.v1.ApproveRequest\x1a\x1b.paddock.v1.ApproveResponse\"\x04\xc8\xf3\x18\x03\x12?\n" +
+	"\x04Deny\x12\x17.paddock.v1.DenyRequest\x1a\x18.paddock.v1.DenyResponse\"\x04\xc8\xf3\x18\x02\x12E\n" +
+	"\x06Unlock\x12\x19.paddock.v1.UnlockRequest\x1a\x1a.paddock.v1.UnlockResponse\"\x04\xc8\xf3\x18\x03\x12T\n" +
+	"\vGetActivity\x12\x1e.paddock.v1.GetActivityRequest\x1a\x1f.paddock.v1.GetActivityResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
 	"\vListAllJobs\x12\x1e.paddock.v1.ListAllJobsRequest\x1a\x1f.paddock.v1.ListAllJobsResponse\"\x04\xc8\xf3\x18\x01\x12Q\n" +
 	"\n" +
 	"StopAnyJob\x12\x1d.paddock.v1.StopAnyJobRequest\x1a\x1e.paddock.v1.StopAnyJobResponse\"\x04\xc8\xf3\x18\x02\x12N\n" +
@@ -2310,7 +3340,7 @@ func file_paddock_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_paddock_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_paddock_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_paddock_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_paddock_v1_admin_proto_goTypes = []any{
 	(Health)(0),                     // 0: paddock.v1.Health
 	(*GetStatusRequest)(nil),        // 1: paddock.v1.GetStatusRequest
@@ -2341,87 +3371,145 @@ var file_paddock_v1_admin_proto_goTypes = []any{
 	(*ExplainPathResponse)(nil),     // 26: paddock.v1.ExplainPathResponse
 	(*ReleaseFileRequest)(nil),      // 27: paddock.v1.ReleaseFileRequest
 	(*ReleaseFileResponse)(nil),     // 28: paddock.v1.ReleaseFileResponse
-	(*ListAllJobsRequest)(nil),      // 29: paddock.v1.ListAllJobsRequest
-	(*ListAllJobsResponse)(nil),     // 30: paddock.v1.ListAllJobsResponse
-	(*StopAnyJobRequest)(nil),       // 31: paddock.v1.StopAnyJobRequest
-	(*StopAnyJobResponse)(nil),      // 32: paddock.v1.StopAnyJobResponse
-	(*AuditFilter)(nil),             // 33: paddock.v1.AuditFilter
-	(*ReadAuditRequest)(nil),        // 34: paddock.v1.ReadAuditRequest
-	(*ReadAuditResponse)(nil),       // 35: paddock.v1.ReadAuditResponse
-	(*VerifyAuditRequest)(nil),      // 36: paddock.v1.VerifyAuditRequest
-	(*VerifyAuditResponse)(nil),     // 37: paddock.v1.VerifyAuditResponse
-	(*Passphrase)(nil),              // 38: paddock.v1.Passphrase
-	(*timestamppb.Timestamp)(nil),   // 39: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 40: google.protobuf.Duration
-	(*Limits)(nil),                  // 41: paddock.v1.Limits
-	(*Workspace)(nil),               // 42: paddock.v1.Workspace
-	(*Quarantined)(nil),             // 43: paddock.v1.Quarantined
-	(*Notice)(nil),                  // 44: paddock.v1.Notice
-	(*Job)(nil),                     // 45: paddock.v1.Job
-	(*AuditEntry)(nil),              // 46: paddock.v1.AuditEntry
+	(*AddGrantRequest)(nil),         // 29: paddock.v1.AddGrantRequest
+	(*AddGrantResponse)(nil),        // 30: paddock.v1.AddGrantResponse
+	(*ListGrantsRequest)(nil),       // 31: paddock.v1.ListGrantsRequest
+	(*ListGrantsResponse)(nil),      // 32: paddock.v1.ListGrantsResponse
+	(*RevokeGrantRequest)(nil),      // 33: paddock.v1.RevokeGrantRequest
+	(*RevokeGrantResponse)(nil),     // 34: paddock.v1.RevokeGrantResponse
+	(*ListRequestsRequest)(nil),     // 35: paddock.v1.ListRequestsRequest
+	(*ListRequestsResponse)(nil),    // 36: paddock.v1.ListRequestsResponse
+	(*ApproveRequest)(nil),          // 37: paddock.v1.ApproveRequest
+	(*ApproveResponse)(nil),         // 38: paddock.v1.ApproveResponse
+	(*DenyRequest)(nil),             // 39: paddock.v1.DenyRequest
+	(*DenyResponse)(nil),            // 40: paddock.v1.DenyResponse
+	(*UnlockRequest)(nil),           // 41: paddock.v1.UnlockRequest
+	(*UnlockResponse)(nil),          // 42: paddock.v1.UnlockResponse
+	(*GetActivityRequest)(nil),      // 43: paddock.v1.GetActivityRequest
+	(*GetActivityResponse)(nil),     // 44: paddock.v1.GetActivityResponse
+	(*LiveCall)(nil),                // 45: paddock.v1.LiveCall
+	(*ListAllJobsRequest)(nil),      // 46: paddock.v1.ListAllJobsRequest
+	(*ListAllJobsResponse)(nil),     // 47: paddock.v1.ListAllJobsResponse
+	(*StopAnyJobRequest)(nil),       // 48: paddock.v1.StopAnyJobRequest
+	(*StopAnyJobResponse)(nil),      // 49: paddock.v1.StopAnyJobResponse
+	(*AuditFilter)(nil),             // 50: paddock.v1.AuditFilter
+	(*ReadAuditRequest)(nil),        // 51: paddock.v1.ReadAuditRequest
+	(*ReadAuditResponse)(nil),       // 52: paddock.v1.ReadAuditResponse
+	(*VerifyAuditRequest)(nil),      // 53: paddock.v1.VerifyAuditRequest
+	(*VerifyAuditResponse)(nil),     // 54: paddock.v1.VerifyAuditResponse
+	(*Passphrase)(nil),              // 55: paddock.v1.Passphrase
+	(*timestamppb.Timestamp)(nil),   // 56: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 57: google.protobuf.Duration
+	(*Limits)(nil),                  // 58: paddock.v1.Limits
+	(*Rule)(nil),                    // 59: paddock.v1.Rule
+	(*Forward)(nil),                 // 60: paddock.v1.Forward
+	(*Workspace)(nil),               // 61: paddock.v1.Workspace
+	(*Quarantined)(nil),             // 62: paddock.v1.Quarantined
+	(*Notice)(nil),                  // 63: paddock.v1.Notice
+	(GrantKind)(0),                  // 64: paddock.v1.GrantKind
+	(*Param)(nil),                   // 65: paddock.v1.Param
+	(*Term)(nil),                    // 66: paddock.v1.Term
+	(*Grant)(nil),                   // 67: paddock.v1.Grant
+	(*ApprovalRequest)(nil),         // 68: paddock.v1.ApprovalRequest
+	(*Job)(nil),                     // 69: paddock.v1.Job
+	(*AuditEntry)(nil),              // 70: paddock.v1.AuditEntry
 }
 var file_paddock_v1_admin_proto_depIdxs = []int32{
-	39, // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
+	56, // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
 	5,  // 1: paddock.v1.DiagnoseResponse.checks:type_name -> paddock.v1.Check
 	0,  // 2: paddock.v1.Check.health:type_name -> paddock.v1.Health
-	40, // 3: paddock.v1.SettingsChange.expires_in:type_name -> google.protobuf.Duration
-	41, // 4: paddock.v1.SettingsChange.limits:type_name -> paddock.v1.Limits
-	14, // 5: paddock.v1.AddWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
-	42, // 6: paddock.v1.AddWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	14, // 7: paddock.v1.UpdateWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
-	42, // 8: paddock.v1.UpdateWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	42, // 9: paddock.v1.RemoveWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	42, // 10: paddock.v1.ListWorkspacesResponse.workspaces:type_name -> paddock.v1.Workspace
-	42, // 11: paddock.v1.GetWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	43, // 12: paddock.v1.GetWorkspaceResponse.quarantined:type_name -> paddock.v1.Quarantined
-	44, // 13: paddock.v1.GetWorkspaceResponse.notices:type_name -> paddock.v1.Notice
-	43, // 14: paddock.v1.ReleaseFileResponse.file:type_name -> paddock.v1.Quarantined
-	45, // 15: paddock.v1.ListAllJobsResponse.jobs:type_name -> paddock.v1.Job
-	45, // 16: paddock.v1.StopAnyJobResponse.job:type_name -> paddock.v1.Job
-	39, // 17: paddock.v1.AuditFilter.since:type_name -> google.protobuf.Timestamp
-	39, // 18: paddock.v1.AuditFilter.until:type_name -> google.protobuf.Timestamp
-	33, // 19: paddock.v1.ReadAuditRequest.filter:type_name -> paddock.v1.AuditFilter
-	46, // 20: paddock.v1.ReadAuditResponse.entries:type_name -> paddock.v1.AuditEntry
-	39, // 21: paddock.v1.Passphrase.last_failure:type_name -> google.protobuf.Timestamp
-	1,  // 22: paddock.v1.AdminService.GetStatus:input_type -> paddock.v1.GetStatusRequest
-	3,  // 23: paddock.v1.AdminService.Diagnose:input_type -> paddock.v1.DiagnoseRequest
-	6,  // 24: paddock.v1.AdminService.Shutdown:input_type -> paddock.v1.ShutdownRequest
-	8,  // 25: paddock.v1.AdminService.Kill:input_type -> paddock.v1.KillRequest
-	10, // 26: paddock.v1.AdminService.Resume:input_type -> paddock.v1.ResumeRequest
-	12, // 27: paddock.v1.AdminService.SetPassphrase:input_type -> paddock.v1.SetPassphraseRequest
-	15, // 28: paddock.v1.AdminService.AddWorkspace:input_type -> paddock.v1.AddWorkspaceRequest
-	17, // 29: paddock.v1.AdminService.UpdateWorkspace:input_type -> paddock.v1.UpdateWorkspaceRequest
-	19, // 30: paddock.v1.AdminService.RemoveWorkspace:input_type -> paddock.v1.RemoveWorkspaceRequest
-	21, // 31: paddock.v1.AdminService.ListWorkspaces:input_type -> paddock.v1.ListWorkspacesRequest
-	23, // 32: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
-	25, // 33: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
-	27, // 34: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
-	29, // 35: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
-	31, // 36: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
-	34, // 37: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
-	36, // 38: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
-	2,  // 39: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
-	4,  // 40: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
-	7,  // 41: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
-	9,  // 42: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
-	11, // 43: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
-	13, // 44: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
-	16, // 45: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
-	18, // 46: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
-	20, // 47: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
-	22, // 48: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
-	24, // 49: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
-	26, // 50: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
-	28, // 51: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
-	30, // 52: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
-	32, // 53: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
-	35, // 54: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
-	37, // 55: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
-	39, // [39:56] is the sub-list for method output_type
-	22, // [22:39] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	57, // 3: paddock.v1.SettingsChange.expires_in:type_name -> google.protobuf.Duration
+	58, // 4: paddock.v1.SettingsChange.limits:type_name -> paddock.v1.Limits
+	59, // 5: paddock.v1.SettingsChange.rules:type_name -> paddock.v1.Rule
+	59, // 6: paddock.v1.SettingsChange.drop_rules:type_name -> paddock.v1.Rule
+	60, // 7: paddock.v1.SettingsChange.forward:type_name -> paddock.v1.Forward
+	14, // 8: paddock.v1.AddWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
+	61, // 9: paddock.v1.AddWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	14, // 10: paddock.v1.UpdateWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
+	61, // 11: paddock.v1.UpdateWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	61, // 12: paddock.v1.RemoveWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	61, // 13: paddock.v1.ListWorkspacesResponse.workspaces:type_name -> paddock.v1.Workspace
+	61, // 14: paddock.v1.GetWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	62, // 15: paddock.v1.GetWorkspaceResponse.quarantined:type_name -> paddock.v1.Quarantined
+	63, // 16: paddock.v1.GetWorkspaceResponse.notices:type_name -> paddock.v1.Notice
+	62, // 17: paddock.v1.ReleaseFileResponse.file:type_name -> paddock.v1.Quarantined
+	64, // 18: paddock.v1.AddGrantRequest.kind:type_name -> paddock.v1.GrantKind
+	65, // 19: paddock.v1.AddGrantRequest.params:type_name -> paddock.v1.Param
+	66, // 20: paddock.v1.AddGrantRequest.term:type_name -> paddock.v1.Term
+	67, // 21: paddock.v1.AddGrantResponse.grant:type_name -> paddock.v1.Grant
+	67, // 22: paddock.v1.ListGrantsResponse.grants:type_name -> paddock.v1.Grant
+	67, // 23: paddock.v1.RevokeGrantResponse.grant:type_name -> paddock.v1.Grant
+	68, // 24: paddock.v1.ListRequestsResponse.requests:type_name -> paddock.v1.ApprovalRequest
+	66, // 25: paddock.v1.ApproveRequest.term:type_name -> paddock.v1.Term
+	67, // 26: paddock.v1.ApproveResponse.grant:type_name -> paddock.v1.Grant
+	68, // 27: paddock.v1.DenyResponse.request:type_name -> paddock.v1.ApprovalRequest
+	45, // 28: paddock.v1.GetActivityResponse.calls:type_name -> paddock.v1.LiveCall
+	69, // 29: paddock.v1.GetActivityResponse.jobs:type_name -> paddock.v1.Job
+	68, // 30: paddock.v1.GetActivityResponse.requests:type_name -> paddock.v1.ApprovalRequest
+	61, // 31: paddock.v1.GetActivityResponse.workspaces:type_name -> paddock.v1.Workspace
+	56, // 32: paddock.v1.LiveCall.started:type_name -> google.protobuf.Timestamp
+	69, // 33: paddock.v1.ListAllJobsResponse.jobs:type_name -> paddock.v1.Job
+	69, // 34: paddock.v1.StopAnyJobResponse.job:type_name -> paddock.v1.Job
+	56, // 35: paddock.v1.AuditFilter.since:type_name -> google.protobuf.Timestamp
+	56, // 36: paddock.v1.AuditFilter.until:type_name -> google.protobuf.Timestamp
+	50, // 37: paddock.v1.ReadAuditRequest.filter:type_name -> paddock.v1.AuditFilter
+	70, // 38: paddock.v1.ReadAuditResponse.entries:type_name -> paddock.v1.AuditEntry
+	56, // 39: paddock.v1.Passphrase.last_failure:type_name -> google.protobuf.Timestamp
+	1,  // 40: paddock.v1.AdminService.GetStatus:input_type -> paddock.v1.GetStatusRequest
+	3,  // 41: paddock.v1.AdminService.Diagnose:input_type -> paddock.v1.DiagnoseRequest
+	6,  // 42: paddock.v1.AdminService.Shutdown:input_type -> paddock.v1.ShutdownRequest
+	8,  // 43: paddock.v1.AdminService.Kill:input_type -> paddock.v1.KillRequest
+	10, // 44: paddock.v1.AdminService.Resume:input_type -> paddock.v1.ResumeRequest
+	12, // 45: paddock.v1.AdminService.SetPassphrase:input_type -> paddock.v1.SetPassphraseRequest
+	15, // 46: paddock.v1.AdminService.AddWorkspace:input_type -> paddock.v1.AddWorkspaceRequest
+	17, // 47: paddock.v1.AdminService.UpdateWorkspace:input_type -> paddock.v1.UpdateWorkspaceRequest
+	19, // 48: paddock.v1.AdminService.RemoveWorkspace:input_type -> paddock.v1.RemoveWorkspaceRequest
+	21, // 49: paddock.v1.AdminService.ListWorkspaces:input_type -> paddock.v1.ListWorkspacesRequest
+	23, // 50: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
+	25, // 51: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
+	27, // 52: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
+	29, // 53: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
+	31, // 54: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
+	33, // 55: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
+	35, // 56: paddock.v1.AdminService.ListRequests:input_type -> paddock.v1.ListRequestsRequest
+	37, // 57: paddock.v1.AdminService.Approve:input_type -> paddock.v1.ApproveRequest
+	39, // 58: paddock.v1.AdminService.Deny:input_type -> paddock.v1.DenyRequest
+	41, // 59: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
+	43, // 60: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
+	46, // 61: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
+	48, // 62: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
+	51, // 63: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
+	53, // 64: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
+	2,  // 65: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
+	4,  // 66: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
+	7,  // 67: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
+	9,  // 68: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
+	11, // 69: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
+	13, // 70: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
+	16, // 71: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
+	18, // 72: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
+	20, // 73: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
+	22, // 74: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
+	24, // 75: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
+	26, // 76: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
+	28, // 77: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
+	30, // 78: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
+	32, // 79: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
+	34, // 80: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
+	36, // 81: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
+	38, // 82: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
+	40, // 83: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
+	42, // 84: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
+	44, // 85: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
+	47, // 86: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
+	49, // 87: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
+	52, // 88: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
+	54, // 89: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
+	65, // [65:90] is the sub-list for method output_type
+	40, // [40:65] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_admin_proto_init() }
@@ -2430,6 +3518,7 @@ func file_paddock_v1_admin_proto_init() {
 		return
 	}
 	file_paddock_v1_audit_proto_init()
+	file_paddock_v1_grant_proto_init()
 	file_paddock_v1_guard_proto_init()
 	file_paddock_v1_job_proto_init()
 	file_paddock_v1_options_proto_init()
@@ -2438,14 +3527,14 @@ func file_paddock_v1_admin_proto_init() {
 	file_paddock_v1_admin_proto_msgTypes[8].OneofWrappers = []any{}
 	file_paddock_v1_admin_proto_msgTypes[13].OneofWrappers = []any{}
 	file_paddock_v1_admin_proto_msgTypes[25].OneofWrappers = []any{}
-	file_paddock_v1_admin_proto_msgTypes[36].OneofWrappers = []any{}
+	file_paddock_v1_admin_proto_msgTypes[53].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_admin_proto_rawDesc), len(file_paddock_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   38,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

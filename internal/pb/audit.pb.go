@@ -34,6 +34,8 @@ const (
 	AuditKind_AUDIT_KIND_OUTCOME AuditKind = 3
 	// An operator's command.
 	AuditKind_AUDIT_KIND_OPERATOR AuditKind = 4
+	// A call is about to use a grant.
+	AuditKind_AUDIT_KIND_GRANT_USE AuditKind = 6
 	// Something that the executor did or saw by itself.
 	AuditKind_AUDIT_KIND_EVENT AuditKind = 5
 )
@@ -46,6 +48,7 @@ var (
 		2: "AUDIT_KIND_INTENT",
 		3: "AUDIT_KIND_OUTCOME",
 		4: "AUDIT_KIND_OPERATOR",
+		6: "AUDIT_KIND_GRANT_USE",
 		5: "AUDIT_KIND_EVENT",
 	}
 	AuditKind_value = map[string]int32{
@@ -54,6 +57,7 @@ var (
 		"AUDIT_KIND_INTENT":      2,
 		"AUDIT_KIND_OUTCOME":     3,
 		"AUDIT_KIND_OPERATOR":    4,
+		"AUDIT_KIND_GRANT_USE":   6,
 		"AUDIT_KIND_EVENT":       5,
 	}
 )
@@ -279,9 +283,10 @@ type Attempt struct {
 	RequestDigest []byte                 `protobuf:"bytes,6,opt,name=request_digest,json=requestDigest,proto3" json:"request_digest,omitempty"`
 	Plan          *FilePlan              `protobuf:"bytes,7,opt,name=plan,proto3" json:"plan,omitempty"`
 	// The encoded reply; while the attempt is open, the one that holds if the plan lands.
-	Reply         []byte   `protobuf:"bytes,8,opt,name=reply,proto3" json:"reply,omitempty"`
-	Fault         *Fault   `protobuf:"bytes,9,opt,name=fault,proto3" json:"fault,omitempty"`
-	Receipt       *Receipt `protobuf:"bytes,10,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	Reply         []byte    `protobuf:"bytes,8,opt,name=reply,proto3" json:"reply,omitempty"`
+	Fault         *Fault    `protobuf:"bytes,9,opt,name=fault,proto3" json:"fault,omitempty"`
+	Receipt       *Receipt  `protobuf:"bytes,10,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	Push          *PushPlan `protobuf:"bytes,11,opt,name=push,proto3" json:"push,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,6 +391,13 @@ func (x *Attempt) GetReceipt() *Receipt {
 	return nil
 }
 
+func (x *Attempt) GetPush() *PushPlan {
+	if x != nil {
+		return x.Push
+	}
+	return nil
+}
+
 var File_paddock_v1_audit_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_audit_proto_rawDesc = "" +
@@ -409,7 +421,7 @@ const file_paddock_v1_audit_proto_rawDesc = "" +
 	"\n" +
 	"AuditEntry\x12/\n" +
 	"\x06record\x18\x01 \x01(\v2\x17.paddock.v1.AuditRecordR\x06record\x12\x12\n" +
-	"\x04hash\x18\x02 \x01(\tR\x04hash\"\xd7\x02\n" +
+	"\x04hash\x18\x02 \x01(\tR\x04hash\"\x81\x03\n" +
 	"\aAttempt\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x16\n" +
@@ -423,13 +435,15 @@ const file_paddock_v1_audit_proto_rawDesc = "" +
 	"\x05reply\x18\b \x01(\fR\x05reply\x12'\n" +
 	"\x05fault\x18\t \x01(\v2\x11.paddock.v1.FaultR\x05fault\x12-\n" +
 	"\areceipt\x18\n" +
-	" \x01(\v2\x13.paddock.v1.ReceiptR\areceipt*\x9a\x01\n" +
+	" \x01(\v2\x13.paddock.v1.ReceiptR\areceipt\x12(\n" +
+	"\x04push\x18\v \x01(\v2\x14.paddock.v1.PushPlanR\x04push*\xb4\x01\n" +
 	"\tAuditKind\x12\x1a\n" +
 	"\x16AUDIT_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fAUDIT_KIND_CALL\x10\x01\x12\x15\n" +
 	"\x11AUDIT_KIND_INTENT\x10\x02\x12\x16\n" +
 	"\x12AUDIT_KIND_OUTCOME\x10\x03\x12\x17\n" +
-	"\x13AUDIT_KIND_OPERATOR\x10\x04\x12\x14\n" +
+	"\x13AUDIT_KIND_OPERATOR\x10\x04\x12\x18\n" +
+	"\x14AUDIT_KIND_GRANT_USE\x10\x06\x12\x14\n" +
 	"\x10AUDIT_KIND_EVENT\x10\x05B\x15Z\x13paddock/internal/pbb\x06proto3"
 
 var (
@@ -456,6 +470,7 @@ var file_paddock_v1_audit_proto_goTypes = []any{
 	(*FilePlan)(nil),              // 6: paddock.v1.FilePlan
 	(*Fault)(nil),                 // 7: paddock.v1.Fault
 	(*Receipt)(nil),               // 8: paddock.v1.Receipt
+	(*PushPlan)(nil),              // 9: paddock.v1.PushPlan
 }
 var file_paddock_v1_audit_proto_depIdxs = []int32{
 	4, // 0: paddock.v1.AuditRecord.time:type_name -> google.protobuf.Timestamp
@@ -465,11 +480,12 @@ var file_paddock_v1_audit_proto_depIdxs = []int32{
 	6, // 4: paddock.v1.Attempt.plan:type_name -> paddock.v1.FilePlan
 	7, // 5: paddock.v1.Attempt.fault:type_name -> paddock.v1.Fault
 	8, // 6: paddock.v1.Attempt.receipt:type_name -> paddock.v1.Receipt
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	9, // 7: paddock.v1.Attempt.push:type_name -> paddock.v1.PushPlan
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_audit_proto_init() }

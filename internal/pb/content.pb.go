@@ -81,9 +81,10 @@ type ReadFileRequest struct {
 	EndLine   uint32 `protobuf:"varint,3,opt,name=end_line,json=endLine,proto3" json:"end_line,omitempty"`
 	Cursor    string `protobuf:"bytes,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// A charset, or base64.
-	Encoding      string `protobuf:"bytes,5,opt,name=encoding,proto3" json:"encoding,omitempty"`
-	MaxBytes      uint32 `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
-	Workspace     string `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Encoding      string  `protobuf:"bytes,5,opt,name=encoding,proto3" json:"encoding,omitempty"`
+	MaxBytes      uint32  `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	WaitMs        *uint32 `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
+	Workspace     string  `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -156,6 +157,13 @@ func (x *ReadFileRequest) GetEncoding() string {
 func (x *ReadFileRequest) GetMaxBytes() uint32 {
 	if x != nil {
 		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *ReadFileRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
 	}
 	return 0
 }
@@ -304,8 +312,9 @@ type WriteFileRequest struct {
 	// A charset, or base64.
 	Encoding string `protobuf:"bytes,5,opt,name=encoding,proto3" json:"encoding,omitempty"`
 	// Skips keeping the file's BOM and CRLF.
-	Verbatim  bool   `protobuf:"varint,6,opt,name=verbatim,proto3" json:"verbatim,omitempty"`
-	Workspace string `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Verbatim  bool    `protobuf:"varint,6,opt,name=verbatim,proto3" json:"verbatim,omitempty"`
+	WaitMs    *uint32 `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
+	Workspace string  `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// A repeat with the same key runs at most once.
 	RequestKey    string `protobuf:"bytes,15,opt,name=request_key,json=requestKey,proto3" json:"request_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -382,6 +391,13 @@ func (x *WriteFileRequest) GetVerbatim() bool {
 		return x.Verbatim
 	}
 	return false
+}
+
+func (x *WriteFileRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
+	}
+	return 0
 }
 
 func (x *WriteFileRequest) GetWorkspace() string {
@@ -556,6 +572,7 @@ type EditFilesRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Edits     []*Edit                `protobuf:"bytes,1,rep,name=edits,proto3" json:"edits,omitempty"`
 	DryRun    bool                   `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	WaitMs    *uint32                `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	Workspace string                 `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// A repeat with the same key runs at most once.
 	RequestKey    string `protobuf:"bytes,15,opt,name=request_key,json=requestKey,proto3" json:"request_key,omitempty"`
@@ -605,6 +622,13 @@ func (x *EditFilesRequest) GetDryRun() bool {
 		return x.DryRun
 	}
 	return false
+}
+
+func (x *EditFilesRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
+	}
+	return 0
 }
 
 func (x *EditFilesRequest) GetWorkspace() string {
@@ -773,6 +797,7 @@ type PatchFilesRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Patch     string                 `protobuf:"bytes,1,opt,name=patch,proto3" json:"patch,omitempty"`
 	DryRun    bool                   `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	WaitMs    *uint32                `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	Workspace string                 `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// A repeat with the same key runs at most once.
 	RequestKey    string `protobuf:"bytes,15,opt,name=request_key,json=requestKey,proto3" json:"request_key,omitempty"`
@@ -822,6 +847,13 @@ func (x *PatchFilesRequest) GetDryRun() bool {
 		return x.DryRun
 	}
 	return false
+}
+
+func (x *PatchFilesRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
+	}
+	return 0
 }
 
 func (x *PatchFilesRequest) GetWorkspace() string {
@@ -929,7 +961,7 @@ var File_paddock_v1_content_proto protoreflect.FileDescriptor
 const file_paddock_v1_content_proto_rawDesc = "" +
 	"\n" +
 	"\x18paddock/v1/content.proto\x12\n" +
-	"paddock.v1\x1a\x18paddock/v1/options.proto\x1a\x16paddock/v1/reply.proto\"\x94\x02\n" +
+	"paddock.v1\x1a\x18paddock/v1/options.proto\x1a\x16paddock/v1/reply.proto\"\xc6\x02\n" +
 	"\x0fReadFileRequest\x12\x1f\n" +
 	"\x04path\x18\x01 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80 R\x04path\x12%\n" +
 	"\n" +
@@ -937,8 +969,11 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"\bend_line\x18\x03 \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\aendLine\x12!\n" +
 	"\x06cursor\x18\x04 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x06cursor\x12%\n" +
 	"\bencoding\x18\x05 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\bencoding\x12#\n" +
-	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12'\n" +
-	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\"\xe3\x02\n" +
+	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12'\n" +
+	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspaceB\n" +
+	"\n" +
+	"\b_wait_ms\"\xe3\x02\n" +
 	"\x10ReadFileResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1e\n" +
 	"\x06sha256\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x06sha256\x12\x1d\n" +
@@ -954,19 +989,22 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"\x04note\x18\b \x01(\tR\x04note\x12\x1a\n" +
 	"\x04text\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04text\x12/\n" +
 	"\x05image\x18\x0f \x01(\v2\x11.paddock.v1.ImageB\x06\xca\xf3\x18\x02\x10\x02R\x05imageB\a\n" +
-	"\x05_size\"\xef\x02\n" +
+	"\x05_size\"\xa1\x03\n" +
 	"\x10WriteFileRequest\x12\x1f\n" +
 	"\x04path\x18\x01 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80 R\x04path\x12'\n" +
 	"\acontent\x18\x02 \x01(\tB\b\xc2\xf3\x18\x04\b\x02\x10\x01H\x00R\acontent\x88\x01\x01\x121\n" +
 	"\x04mode\x18\x03 \x01(\x0e2\x15.paddock.v1.WriteModeB\x06\xc2\xf3\x18\x02\b\x01R\x04mode\x122\n" +
 	"\x0fexpected_sha256\x18\x04 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x0eexpectedSha256\x12%\n" +
 	"\bencoding\x18\x05 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\bencoding\x12\"\n" +
-	"\bverbatim\x18\x06 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\bverbatim\x12'\n" +
+	"\bverbatim\x18\x06 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\bverbatim\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x01R\x06waitMs\x88\x01\x01\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
 	"requestKeyB\n" +
 	"\n" +
-	"\b_content\"}\n" +
+	"\b_contentB\n" +
+	"\n" +
+	"\b_wait_ms\"}\n" +
 	"\x11WriteFileResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1e\n" +
 	"\x06sha256\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x06sha256\x12\x17\n" +
@@ -981,13 +1019,16 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"replaceAll\x122\n" +
 	"\x0fexpected_sha256\x18\x05 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x0eexpectedSha256\x12%\n" +
 	"\bencoding\x18\x06 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\bencodingB\x06\n" +
-	"\x04_new\"\xbd\x01\n" +
+	"\x04_new\"\xef\x01\n" +
 	"\x10EditFilesRequest\x123\n" +
 	"\x05edits\x18\x01 \x03(\v2\x10.paddock.v1.EditB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\xe8\aR\x05edits\x12\x1f\n" +
-	"\adry_run\x18\x02 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x06dryRun\x12'\n" +
+	"\adry_run\x18\x02 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x06dryRun\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
-	"requestKey\"S\n" +
+	"requestKeyB\n" +
+	"\n" +
+	"\b_wait_ms\"S\n" +
 	"\vChangedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12\x18\n" +
@@ -999,13 +1040,16 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"\n" +
 	"more_files\x18\x04 \x01(\rR\tmoreFiles\x12\x12\n" +
 	"\x04note\x18\x05 \x01(\tR\x04note\x12\x1a\n" +
-	"\x04diff\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04diff\"\xa9\x01\n" +
+	"\x04diff\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04diff\"\xdb\x01\n" +
 	"\x11PatchFilesRequest\x12\x1e\n" +
 	"\x05patch\x18\x01 \x01(\tB\b\xc2\xf3\x18\x04\b\x02\x10\x01R\x05patch\x12\x1f\n" +
-	"\adry_run\x18\x02 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x06dryRun\x12'\n" +
+	"\adry_run\x18\x02 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x06dryRun\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
-	"requestKey\"\xd1\x01\n" +
+	"requestKeyB\n" +
+	"\n" +
+	"\b_wait_ms\"\xd1\x01\n" +
 	"\x12PatchFilesResponse\x125\n" +
 	"\x05files\x18\x01 \x03(\v2\x17.paddock.v1.ChangedFileB\x06\xca\xf3\x18\x02\b\x01R\x05files\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1c\n" +
@@ -1088,10 +1132,13 @@ func file_paddock_v1_content_proto_init() {
 	}
 	file_paddock_v1_options_proto_init()
 	file_paddock_v1_reply_proto_init()
+	file_paddock_v1_content_proto_msgTypes[0].OneofWrappers = []any{}
 	file_paddock_v1_content_proto_msgTypes[1].OneofWrappers = []any{}
 	file_paddock_v1_content_proto_msgTypes[2].OneofWrappers = []any{}
 	file_paddock_v1_content_proto_msgTypes[3].OneofWrappers = []any{}
 	file_paddock_v1_content_proto_msgTypes[4].OneofWrappers = []any{}
+	file_paddock_v1_content_proto_msgTypes[5].OneofWrappers = []any{}
+	file_paddock_v1_content_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

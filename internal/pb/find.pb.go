@@ -27,11 +27,12 @@ type ListFilesRequest struct {
 	// Such as *.go or src/**/*.ts.
 	Glob string `protobuf:"bytes,2,opt,name=glob,proto3" json:"glob,omitempty"`
 	// 1 by default; unlimited with a glob.
-	Depth          uint32 `protobuf:"varint,3,opt,name=depth,proto3" json:"depth,omitempty"`
-	IncludeIgnored bool   `protobuf:"varint,4,opt,name=include_ignored,json=includeIgnored,proto3" json:"include_ignored,omitempty"`
-	Cursor         string `protobuf:"bytes,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	MaxBytes       uint32 `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
-	Workspace      string `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Depth          uint32  `protobuf:"varint,3,opt,name=depth,proto3" json:"depth,omitempty"`
+	IncludeIgnored bool    `protobuf:"varint,4,opt,name=include_ignored,json=includeIgnored,proto3" json:"include_ignored,omitempty"`
+	Cursor         string  `protobuf:"bytes,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	MaxBytes       uint32  `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	WaitMs         *uint32 `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
+	Workspace      string  `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -104,6 +105,13 @@ func (x *ListFilesRequest) GetCursor() string {
 func (x *ListFilesRequest) GetMaxBytes() uint32 {
 	if x != nil {
 		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *ListFilesRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
 	}
 	return 0
 }
@@ -192,11 +200,12 @@ type SearchFilesRequest struct {
 	// Such as *.go or !*_test.go.
 	Glob string `protobuf:"bytes,5,opt,name=glob,proto3" json:"glob,omitempty"`
 	// Lines shown around each match.
-	Context        uint32 `protobuf:"varint,6,opt,name=context,proto3" json:"context,omitempty"`
-	IncludeIgnored bool   `protobuf:"varint,7,opt,name=include_ignored,json=includeIgnored,proto3" json:"include_ignored,omitempty"`
-	Cursor         string `protobuf:"bytes,8,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	MaxBytes       uint32 `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
-	Workspace      string `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Context        uint32  `protobuf:"varint,6,opt,name=context,proto3" json:"context,omitempty"`
+	IncludeIgnored bool    `protobuf:"varint,7,opt,name=include_ignored,json=includeIgnored,proto3" json:"include_ignored,omitempty"`
+	Cursor         string  `protobuf:"bytes,8,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	MaxBytes       uint32  `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	WaitMs         *uint32 `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
+	Workspace      string  `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -294,6 +303,13 @@ func (x *SearchFilesRequest) GetMaxBytes() uint32 {
 	return 0
 }
 
+func (x *SearchFilesRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
+	}
+	return 0
+}
+
 func (x *SearchFilesRequest) GetWorkspace() string {
 	if x != nil {
 		return x.Workspace
@@ -374,15 +390,18 @@ var File_paddock_v1_find_proto protoreflect.FileDescriptor
 const file_paddock_v1_find_proto_rawDesc = "" +
 	"\n" +
 	"\x15paddock/v1/find.proto\x12\n" +
-	"paddock.v1\x1a\x18paddock/v1/options.proto\"\x90\x02\n" +
+	"paddock.v1\x1a\x18paddock/v1/options.proto\"\xc2\x02\n" +
 	"\x10ListFilesRequest\x12\x1d\n" +
 	"\x04path\x18\x01 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\x04path\x12\x1d\n" +
 	"\x04glob\x18\x02 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\x04glob\x12\x1c\n" +
 	"\x05depth\x18\x03 \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\x05depth\x12/\n" +
 	"\x0finclude_ignored\x18\x04 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x0eincludeIgnored\x12!\n" +
 	"\x06cursor\x18\x05 \x01(\tB\t\xc2\xf3\x18\x05\b\x03\x18\x80@R\x06cursor\x12#\n" +
-	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12'\n" +
-	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\"\x97\x01\n" +
+	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12'\n" +
+	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspaceB\n" +
+	"\n" +
+	"\b_wait_ms\"\x97\x01\n" +
 	"\x11ListFilesResponse\x12%\n" +
 	"\aentries\x18\x01 \x01(\rB\x06\xca\xf3\x18\x02\b\x01H\x00R\aentries\x88\x01\x01\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
@@ -390,7 +409,7 @@ const file_paddock_v1_find_proto_rawDesc = "" +
 	"\x04note\x18\x03 \x01(\tR\x04note\x12\x1a\n" +
 	"\x04text\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04textB\n" +
 	"\n" +
-	"\b_entries\"\x88\x03\n" +
+	"\b_entries\"\xba\x03\n" +
 	"\x12SearchFilesRequest\x12%\n" +
 	"\apattern\x18\x01 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80 R\apattern\x12 \n" +
 	"\aliteral\x18\x02 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\aliteral\x12'\n" +
@@ -401,8 +420,11 @@ const file_paddock_v1_find_proto_rawDesc = "" +
 	"\acontext\x18\x06 \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\acontext\x12/\n" +
 	"\x0finclude_ignored\x18\a \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x0eincludeIgnored\x12!\n" +
 	"\x06cursor\x18\b \x01(\tB\t\xc2\xf3\x18\x05\b\x03\x18\x80@R\x06cursor\x12#\n" +
-	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12'\n" +
-	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\"\x99\x01\n" +
+	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12'\n" +
+	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspaceB\n" +
+	"\n" +
+	"\b_wait_ms\"\x99\x01\n" +
 	"\x13SearchFilesResponse\x12%\n" +
 	"\amatches\x18\x01 \x01(\rB\x06\xca\xf3\x18\x02\b\x01H\x00R\amatches\x88\x01\x01\x12\x1f\n" +
 	"\vnext_cursor\x18\x02 \x01(\tR\n" +
@@ -454,7 +476,9 @@ func file_paddock_v1_find_proto_init() {
 		return
 	}
 	file_paddock_v1_options_proto_init()
+	file_paddock_v1_find_proto_msgTypes[0].OneofWrappers = []any{}
 	file_paddock_v1_find_proto_msgTypes[1].OneofWrappers = []any{}
+	file_paddock_v1_find_proto_msgTypes[2].OneofWrappers = []any{}
 	file_paddock_v1_find_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

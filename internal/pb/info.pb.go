@@ -26,6 +26,7 @@ type DescribeWorkspacesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Ids of notices that need not be shown again.
 	Acknowledge   []string `protobuf:"bytes,1,rep,name=acknowledge,proto3" json:"acknowledge,omitempty"`
+	WaitMs        *uint32  `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	Workspace     string   `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -66,6 +67,13 @@ func (x *DescribeWorkspacesRequest) GetAcknowledge() []string {
 		return x.Acknowledge
 	}
 	return nil
+}
+
+func (x *DescribeWorkspacesRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
+	}
+	return 0
 }
 
 func (x *DescribeWorkspacesRequest) GetWorkspace() string {
@@ -161,7 +169,15 @@ type WorkspaceInfo struct {
 	// Notices that did not fit; they show once these are acknowledged.
 	MoreNotices uint32 `protobuf:"varint,13,opt,name=more_notices,json=moreNotices,proto3" json:"more_notices,omitempty"`
 	// Why the head of a repository could not be read.
-	GitProblem    string `protobuf:"bytes,14,opt,name=git_problem,json=gitProblem,proto3" json:"git_problem,omitempty"`
+	GitProblem string `protobuf:"bytes,14,opt,name=git_problem,json=gitProblem,proto3" json:"git_problem,omitempty"`
+	// The profiles that job_run takes here.
+	Profiles []string `protobuf:"bytes,15,rep,name=profiles,proto3" json:"profiles,omitempty"`
+	// Such as "deny file_write:dist/**".
+	Rules []string `protobuf:"bytes,16,rep,name=rules,proto3" json:"rules,omitempty"`
+	// What the caller holds here, such as "ssh host=build until 2030-01-01T00:00:00Z".
+	Grants []string `protobuf:"bytes,17,rep,name=grants,proto3" json:"grants,omitempty"`
+	// The caller's requests that wait for the operator.
+	Requests      []string `protobuf:"bytes,18,rep,name=requests,proto3" json:"requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +308,34 @@ func (x *WorkspaceInfo) GetGitProblem() string {
 		return x.GitProblem
 	}
 	return ""
+}
+
+func (x *WorkspaceInfo) GetProfiles() []string {
+	if x != nil {
+		return x.Profiles
+	}
+	return nil
+}
+
+func (x *WorkspaceInfo) GetRules() []string {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *WorkspaceInfo) GetGrants() []string {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *WorkspaceInfo) GetRequests() []string {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
 }
 
 type GitHead struct {
@@ -437,17 +481,20 @@ var File_paddock_v1_info_proto protoreflect.FileDescriptor
 const file_paddock_v1_info_proto_rawDesc = "" +
 	"\n" +
 	"\x15paddock/v1/info.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/options.proto\x1a\x1apaddock/v1/workspace.proto\"q\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/options.proto\x1a\x1apaddock/v1/workspace.proto\"\xa3\x01\n" +
 	"\x19DescribeWorkspacesRequest\x12+\n" +
-	"\vacknowledge\x18\x01 \x03(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\vacknowledge\x12'\n" +
-	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\"\xcf\x01\n" +
+	"\vacknowledge\x18\x01 \x03(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\vacknowledge\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12'\n" +
+	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspaceB\n" +
+	"\n" +
+	"\b_wait_ms\"\xcf\x01\n" +
 	"\x1aDescribeWorkspacesResponse\x129\n" +
 	"\n" +
 	"workspaces\x18\x01 \x03(\v2\x19.paddock.v1.WorkspaceInfoR\n" +
 	"workspaces\x12)\n" +
 	"\x06scopes\x18\x02 \x03(\x0e2\x11.paddock.v1.ScopeR\x06scopes\x12)\n" +
 	"\x04host\x18\x03 \x01(\v2\x15.paddock.v1.HostFactsR\x04host\x12 \n" +
-	"\vunavailable\x18\x04 \x03(\tR\vunavailable\"\xdf\x03\n" +
+	"\vunavailable\x18\x04 \x03(\tR\vunavailable\"\xc5\x04\n" +
 	"\rWorkspaceInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -465,7 +512,11 @@ const file_paddock_v1_info_proto_rawDesc = "" +
 	"\anotices\x18\f \x03(\v2\x12.paddock.v1.NoticeR\anotices\x12!\n" +
 	"\fmore_notices\x18\r \x01(\rR\vmoreNotices\x12\x1f\n" +
 	"\vgit_problem\x18\x0e \x01(\tR\n" +
-	"gitProblemB\f\n" +
+	"gitProblem\x12\x1a\n" +
+	"\bprofiles\x18\x0f \x03(\tR\bprofiles\x12\x14\n" +
+	"\x05rules\x18\x10 \x03(\tR\x05rules\x12\x16\n" +
+	"\x06grants\x18\x11 \x03(\tR\x06grants\x12\x1a\n" +
+	"\brequests\x18\x12 \x03(\tR\brequestsB\f\n" +
 	"\n" +
 	"_read_only\"9\n" +
 	"\aGitHead\x12\x16\n" +
@@ -530,6 +581,7 @@ func file_paddock_v1_info_proto_init() {
 	}
 	file_paddock_v1_options_proto_init()
 	file_paddock_v1_workspace_proto_init()
+	file_paddock_v1_info_proto_msgTypes[0].OneofWrappers = []any{}
 	file_paddock_v1_info_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

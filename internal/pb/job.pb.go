@@ -80,6 +80,56 @@ func (JobState) EnumDescriptor() ([]byte, []int) {
 	return file_paddock_v1_job_proto_rawDescGZIP(), []int{0}
 }
 
+// JobProfile is how a job on this machine is confined.
+type JobProfile int32
+
+const (
+	JobProfile_JOB_PROFILE_UNSPECIFIED  JobProfile = 0
+	JobProfile_JOB_PROFILE_SANDBOXED    JobProfile = 1
+	JobProfile_JOB_PROFILE_TRUSTED_HOST JobProfile = 2
+)
+
+// Enum value maps for JobProfile.
+var (
+	JobProfile_name = map[int32]string{
+		0: "JOB_PROFILE_UNSPECIFIED",
+		1: "JOB_PROFILE_SANDBOXED",
+		2: "JOB_PROFILE_TRUSTED_HOST",
+	}
+	JobProfile_value = map[string]int32{
+		"JOB_PROFILE_UNSPECIFIED":  0,
+		"JOB_PROFILE_SANDBOXED":    1,
+		"JOB_PROFILE_TRUSTED_HOST": 2,
+	}
+)
+
+func (x JobProfile) Enum() *JobProfile {
+	p := new(JobProfile)
+	*p = x
+	return p
+}
+
+func (x JobProfile) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (JobProfile) Descriptor() protoreflect.EnumDescriptor {
+	return file_paddock_v1_job_proto_enumTypes[1].Descriptor()
+}
+
+func (JobProfile) Type() protoreflect.EnumType {
+	return &file_paddock_v1_job_proto_enumTypes[1]
+}
+
+func (x JobProfile) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use JobProfile.Descriptor instead.
+func (JobProfile) EnumDescriptor() ([]byte, []int) {
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{1}
+}
+
 type RunJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A shell command line.
@@ -94,7 +144,11 @@ type RunJobRequest struct {
 	// 25000 by default, 45000 at most.
 	WaitMs *uint32 `protobuf:"varint,7,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	// Returns once the output matches this regular expression.
-	Until     string `protobuf:"bytes,8,opt,name=until,proto3" json:"until,omitempty"`
+	Until string `protobuf:"bytes,8,opt,name=until,proto3" json:"until,omitempty"`
+	// trusted-host has no sandbox; the operator enables it.
+	Profile JobProfile `protobuf:"varint,9,opt,name=profile,proto3,enum=paddock.v1.JobProfile" json:"profile,omitempty"`
+	// Runs on this ssh host instead, with the operator's approval.
+	Host      string `protobuf:"bytes,10,opt,name=host,proto3" json:"host,omitempty"`
 	MaxBytes  uint32 `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
 	Workspace string `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// A repeat with the same key runs at most once.
@@ -185,6 +239,20 @@ func (x *RunJobRequest) GetWaitMs() uint32 {
 func (x *RunJobRequest) GetUntil() string {
 	if x != nil {
 		return x.Until
+	}
+	return ""
+}
+
+func (x *RunJobRequest) GetProfile() JobProfile {
+	if x != nil {
+		return x.Profile
+	}
+	return JobProfile_JOB_PROFILE_UNSPECIFIED
+}
+
+func (x *RunJobRequest) GetHost() string {
+	if x != nil {
+		return x.Host
 	}
 	return ""
 }
@@ -298,6 +366,7 @@ func (x *ReadJobRequest) GetWorkspace() string {
 type StopJobRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	JobId     string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	WaitMs    *uint32                `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	Workspace string                 `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// A repeat with the same key runs at most once.
 	RequestKey    string `protobuf:"bytes,15,opt,name=request_key,json=requestKey,proto3" json:"request_key,omitempty"`
@@ -342,6 +411,13 @@ func (x *StopJobRequest) GetJobId() string {
 	return ""
 }
 
+func (x *StopJobRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
+	}
+	return 0
+}
+
 func (x *StopJobRequest) GetWorkspace() string {
 	if x != nil {
 		return x.Workspace
@@ -356,12 +432,78 @@ func (x *StopJobRequest) GetRequestKey() string {
 	return ""
 }
 
+// BlockedHost is a destination that the egress proxy refused a job.
+type BlockedHost struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// HOST:PORT.
+	Host string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	// The request that would allow it; empty if no approval can.
+	ApprovalId    string `protobuf:"bytes,2,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlockedHost) Reset() {
+	*x = BlockedHost{}
+	mi := &file_paddock_v1_job_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlockedHost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlockedHost) ProtoMessage() {}
+
+func (x *BlockedHost) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_job_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlockedHost.ProtoReflect.Descriptor instead.
+func (*BlockedHost) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *BlockedHost) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *BlockedHost) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
+}
+
+func (x *BlockedHost) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // JobReply is a job's state and a stretch of its output.
 type JobReply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	JobId    string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	State    JobState               `protobuf:"varint,2,opt,name=state,proto3,enum=paddock.v1.JobState" json:"state,omitempty"`
 	ExitCode *int32                 `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	// One of these two is set for a job outside the sandbox.
+	Profile JobProfile `protobuf:"varint,12,opt,name=profile,proto3,enum=paddock.v1.JobProfile" json:"profile,omitempty"`
+	Host    string     `protobuf:"bytes,13,opt,name=host,proto3" json:"host,omitempty"`
 	// Whether the output matched until; unset without one.
 	Matched *bool `protobuf:"varint,6,opt,name=matched,proto3,oneof" json:"matched,omitempty"`
 	// Where the body ends. Unset once the job has ended and nothing follows.
@@ -372,7 +514,10 @@ type JobReply struct {
 	OmittedBytes  uint64 `protobuf:"varint,8,opt,name=omitted_bytes,json=omittedBytes,proto3" json:"omitted_bytes,omitempty"`
 	OmittedCursor string `protobuf:"bytes,9,opt,name=omitted_cursor,json=omittedCursor,proto3" json:"omitted_cursor,omitempty"`
 	// What the log no longer holds.
-	DroppedBytes uint64 `protobuf:"varint,10,opt,name=dropped_bytes,json=droppedBytes,proto3" json:"dropped_bytes,omitempty"`
+	DroppedBytes uint64         `protobuf:"varint,10,opt,name=dropped_bytes,json=droppedBytes,proto3" json:"dropped_bytes,omitempty"`
+	Blocked      []*BlockedHost `protobuf:"bytes,15,rep,name=blocked,proto3" json:"blocked,omitempty"`
+	// Those left out to keep within the reply budget.
+	BlockedOmitted uint32 `protobuf:"varint,16,opt,name=blocked_omitted,json=blockedOmitted,proto3" json:"blocked_omitted,omitempty"`
 	// Why the job ended, unless by itself, and what was done after it.
 	Note          string `protobuf:"bytes,11,opt,name=note,proto3" json:"note,omitempty"`
 	Hint          string `protobuf:"bytes,5,opt,name=hint,proto3" json:"hint,omitempty"`
@@ -383,7 +528,7 @@ type JobReply struct {
 
 func (x *JobReply) Reset() {
 	*x = JobReply{}
-	mi := &file_paddock_v1_job_proto_msgTypes[3]
+	mi := &file_paddock_v1_job_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +540,7 @@ func (x *JobReply) String() string {
 func (*JobReply) ProtoMessage() {}
 
 func (x *JobReply) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_job_proto_msgTypes[3]
+	mi := &file_paddock_v1_job_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +553,7 @@ func (x *JobReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobReply.ProtoReflect.Descriptor instead.
 func (*JobReply) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_job_proto_rawDescGZIP(), []int{3}
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *JobReply) GetJobId() string {
@@ -430,6 +575,20 @@ func (x *JobReply) GetExitCode() int32 {
 		return *x.ExitCode
 	}
 	return 0
+}
+
+func (x *JobReply) GetProfile() JobProfile {
+	if x != nil {
+		return x.Profile
+	}
+	return JobProfile_JOB_PROFILE_UNSPECIFIED
+}
+
+func (x *JobReply) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
 }
 
 func (x *JobReply) GetMatched() bool {
@@ -474,6 +633,20 @@ func (x *JobReply) GetDroppedBytes() uint64 {
 	return 0
 }
 
+func (x *JobReply) GetBlocked() []*BlockedHost {
+	if x != nil {
+		return x.Blocked
+	}
+	return nil
+}
+
+func (x *JobReply) GetBlockedOmitted() uint32 {
+	if x != nil {
+		return x.BlockedOmitted
+	}
+	return 0
+}
+
 func (x *JobReply) GetNote() string {
 	if x != nil {
 		return x.Note
@@ -497,6 +670,7 @@ func (x *JobReply) GetOutput() string {
 
 type ListJobsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	WaitMs        *uint32                `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	Workspace     string                 `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -504,7 +678,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_paddock_v1_job_proto_msgTypes[4]
+	mi := &file_paddock_v1_job_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +690,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_job_proto_msgTypes[4]
+	mi := &file_paddock_v1_job_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +703,14 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_job_proto_rawDescGZIP(), []int{4}
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ListJobsRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
+	}
+	return 0
 }
 
 func (x *ListJobsRequest) GetWorkspace() string {
@@ -551,7 +732,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_paddock_v1_job_proto_msgTypes[5]
+	mi := &file_paddock_v1_job_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -563,7 +744,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_job_proto_msgTypes[5]
+	mi := &file_paddock_v1_job_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -576,7 +757,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_job_proto_rawDescGZIP(), []int{5}
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListJobsResponse) GetRunning() uint32 {
@@ -628,13 +809,19 @@ type Job struct {
 	WorkspacePath string `protobuf:"bytes,15,opt,name=workspace_path,json=workspacePath,proto3" json:"workspace_path,omitempty"`
 	Cwd           string `protobuf:"bytes,16,opt,name=cwd,proto3" json:"cwd,omitempty"`
 	ReadOnly      bool   `protobuf:"varint,17,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// Unset for a sandboxed job, and for one on an ssh host.
+	Profile JobProfile `protobuf:"varint,18,opt,name=profile,proto3,enum=paddock.v1.JobProfile" json:"profile,omitempty"`
+	// The ssh host that it ran on; cwd is then as the caller gave it.
+	Host string `protobuf:"bytes,19,opt,name=host,proto3" json:"host,omitempty"`
+	// The destinations that it was refused, once it has ended.
+	Blocked       []*BlockedHost `protobuf:"bytes,20,rep,name=blocked,proto3" json:"blocked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_paddock_v1_job_proto_msgTypes[6]
+	mi := &file_paddock_v1_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +833,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_job_proto_msgTypes[6]
+	mi := &file_paddock_v1_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +846,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_job_proto_rawDescGZIP(), []int{6}
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Job) GetId() string {
@@ -781,12 +968,33 @@ func (x *Job) GetReadOnly() bool {
 	return false
 }
 
+func (x *Job) GetProfile() JobProfile {
+	if x != nil {
+		return x.Profile
+	}
+	return JobProfile_JOB_PROFILE_UNSPECIFIED
+}
+
+func (x *Job) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Job) GetBlocked() []*BlockedHost {
+	if x != nil {
+		return x.Blocked
+	}
+	return nil
+}
+
 var File_paddock_v1_job_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14paddock/v1/job.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/options.proto\"\xfc\x03\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/options.proto\"\xd5\x04\n" +
 	"\rRunJobRequest\x12$\n" +
 	"\acommand\x18\x01 \x01(\tB\n" +
 	"\xc2\xf3\x18\x06\b\x01\x18\xc0\xa9\aR\acommand\x12\x1d\n" +
@@ -797,7 +1005,10 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"timeout_ms\x18\x06 \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\ttimeoutMs\x12$\n" +
 	"\await_ms\x18\a \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12\x1f\n" +
-	"\x05until\x18\b \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\x05until\x12#\n" +
+	"\x05until\x18\b \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\x05until\x128\n" +
+	"\aprofile\x18\t \x01(\x0e2\x16.paddock.v1.JobProfileB\x06\xc2\xf3\x18\x02\b\x01R\aprofile\x12\x1d\n" +
+	"\x04host\x18\n" +
+	" \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x04host\x12#\n" +
 	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
@@ -815,16 +1026,26 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspaceB\n" +
 	"\n" +
-	"\b_wait_ms\"\x89\x01\n" +
+	"\b_wait_ms\"\xbb\x01\n" +
 	"\x0eStopJobRequest\x12\"\n" +
-	"\x06job_id\x18\x01 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80\x02R\x05jobId\x12'\n" +
+	"\x06job_id\x18\x01 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80\x02R\x05jobId\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
-	"requestKey\"\xbd\x03\n" +
+	"requestKeyB\n" +
+	"\n" +
+	"\b_wait_ms\"Z\n" +
+	"\vBlockedHost\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x1f\n" +
+	"\vapproval_id\x18\x02 \x01(\tR\n" +
+	"approvalId\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xef\x04\n" +
 	"\bJobReply\x12\x1d\n" +
 	"\x06job_id\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x05jobId\x122\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.paddock.v1.JobStateB\x06\xca\xf3\x18\x02\b\x01R\x05state\x12(\n" +
-	"\texit_code\x18\x03 \x01(\x05B\x06\xca\xf3\x18\x02\b\x01H\x00R\bexitCode\x88\x01\x01\x12\x1d\n" +
+	"\texit_code\x18\x03 \x01(\x05B\x06\xca\xf3\x18\x02\b\x01H\x00R\bexitCode\x88\x01\x01\x128\n" +
+	"\aprofile\x18\f \x01(\x0e2\x16.paddock.v1.JobProfileB\x06\xca\xf3\x18\x02\b\x01R\aprofile\x12\x1a\n" +
+	"\x04host\x18\r \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x04host\x12\x1d\n" +
 	"\amatched\x18\x06 \x01(\bH\x01R\amatched\x88\x01\x01\x12\x1f\n" +
 	"\vnext_cursor\x18\x04 \x01(\tR\n" +
 	"nextCursor\x12!\n" +
@@ -832,22 +1053,27 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\romitted_bytes\x18\b \x01(\x04R\fomittedBytes\x12%\n" +
 	"\x0eomitted_cursor\x18\t \x01(\tR\romittedCursor\x12#\n" +
 	"\rdropped_bytes\x18\n" +
-	" \x01(\x04R\fdroppedBytes\x12\x12\n" +
+	" \x01(\x04R\fdroppedBytes\x121\n" +
+	"\ablocked\x18\x0f \x03(\v2\x17.paddock.v1.BlockedHostR\ablocked\x12'\n" +
+	"\x0fblocked_omitted\x18\x10 \x01(\rR\x0eblockedOmitted\x12\x12\n" +
 	"\x04note\x18\v \x01(\tR\x04note\x12\x12\n" +
 	"\x04hint\x18\x05 \x01(\tR\x04hint\x12\x1e\n" +
 	"\x06output\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x06outputB\f\n" +
 	"\n" +
 	"_exit_codeB\n" +
 	"\n" +
-	"\b_matched\":\n" +
-	"\x0fListJobsRequest\x12'\n" +
-	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\"s\n" +
+	"\b_matched\"l\n" +
+	"\x0fListJobsRequest\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12'\n" +
+	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspaceB\n" +
+	"\n" +
+	"\b_wait_ms\"s\n" +
 	"\x10ListJobsResponse\x12\x1d\n" +
 	"\arunning\x18\x01 \x01(\rH\x00R\arunning\x88\x01\x01\x12\x18\n" +
 	"\aomitted\x18\x02 \x01(\rR\aomitted\x12\x1a\n" +
 	"\x04text\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04textB\n" +
 	"\n" +
-	"\b_running\"\xa5\x04\n" +
+	"\b_running\"\x9e\x05\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06caller\x18\x02 \x01(\tR\x06caller\x12!\n" +
@@ -867,7 +1093,10 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\tlog_bytes\x18\x0e \x01(\x04R\blogBytes\x12%\n" +
 	"\x0eworkspace_path\x18\x0f \x01(\tR\rworkspacePath\x12\x10\n" +
 	"\x03cwd\x18\x10 \x01(\tR\x03cwd\x12\x1b\n" +
-	"\tread_only\x18\x11 \x01(\bR\breadOnlyB\f\n" +
+	"\tread_only\x18\x11 \x01(\bR\breadOnly\x120\n" +
+	"\aprofile\x18\x12 \x01(\x0e2\x16.paddock.v1.JobProfileR\aprofile\x12\x12\n" +
+	"\x04host\x18\x13 \x01(\tR\x04host\x121\n" +
+	"\ablocked\x18\x14 \x03(\v2\x17.paddock.v1.BlockedHostR\ablockedB\f\n" +
 	"\n" +
 	"_exit_code*\x9d\x01\n" +
 	"\bJobState\x12\x19\n" +
@@ -876,11 +1105,16 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\x10JOB_STATE_EXITED\x10\x02\x12\x15\n" +
 	"\x11JOB_STATE_STOPPED\x10\x03\x12\x17\n" +
 	"\x13JOB_STATE_TIMED_OUT\x10\x04\x12\x19\n" +
-	"\x15JOB_STATE_INTERRUPTED\x10\x052\xdf\x02\n" +
+	"\x15JOB_STATE_INTERRUPTED\x10\x05*h\n" +
+	"\n" +
+	"JobProfile\x12\x1b\n" +
+	"\x17JOB_PROFILE_UNSPECIFIED\x10\x00\x12\x19\n" +
+	"\x15JOB_PROFILE_SANDBOXED\x10\x01\x12\x1c\n" +
+	"\x18JOB_PROFILE_TRUSTED_HOST\x10\x02\x1a\x04\xc0\xf3\x18\x012\xdf\x02\n" +
 	"\n" +
 	"JobService\x12N\n" +
 	"\x06RunJob\x12\x19.paddock.v1.RunJobRequest\x1a\x14.paddock.v1.JobReply\"\x13\xc2\xf3\x18\x0f\n" +
-	"\ajob_run\x10\x03\x18\x04 \x01\x12Q\n" +
+	"\ajob_run\x10\x03\x18\x04 \x03\x12Q\n" +
 	"\aReadJob\x12\x1a.paddock.v1.ReadJobRequest\x1a\x14.paddock.v1.JobReply\"\x14\xc2\xf3\x18\x10\n" +
 	"\bjob_read\x10\x03\x18\x01 \x02\x12Q\n" +
 	"\aStopJob\x12\x1a.paddock.v1.StopJobRequest\x1a\x14.paddock.v1.JobReply\"\x14\xc2\xf3\x18\x10\n" +
@@ -900,39 +1134,46 @@ func file_paddock_v1_job_proto_rawDescGZIP() []byte {
 	return file_paddock_v1_job_proto_rawDescData
 }
 
-var file_paddock_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_paddock_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_paddock_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_paddock_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_paddock_v1_job_proto_goTypes = []any{
 	(JobState)(0),                 // 0: paddock.v1.JobState
-	(*RunJobRequest)(nil),         // 1: paddock.v1.RunJobRequest
-	(*ReadJobRequest)(nil),        // 2: paddock.v1.ReadJobRequest
-	(*StopJobRequest)(nil),        // 3: paddock.v1.StopJobRequest
-	(*JobReply)(nil),              // 4: paddock.v1.JobReply
-	(*ListJobsRequest)(nil),       // 5: paddock.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),      // 6: paddock.v1.ListJobsResponse
-	(*Job)(nil),                   // 7: paddock.v1.Job
-	nil,                           // 8: paddock.v1.RunJobRequest.EnvEntry
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(JobProfile)(0),               // 1: paddock.v1.JobProfile
+	(*RunJobRequest)(nil),         // 2: paddock.v1.RunJobRequest
+	(*ReadJobRequest)(nil),        // 3: paddock.v1.ReadJobRequest
+	(*StopJobRequest)(nil),        // 4: paddock.v1.StopJobRequest
+	(*BlockedHost)(nil),           // 5: paddock.v1.BlockedHost
+	(*JobReply)(nil),              // 6: paddock.v1.JobReply
+	(*ListJobsRequest)(nil),       // 7: paddock.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),      // 8: paddock.v1.ListJobsResponse
+	(*Job)(nil),                   // 9: paddock.v1.Job
+	nil,                           // 10: paddock.v1.RunJobRequest.EnvEntry
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_paddock_v1_job_proto_depIdxs = []int32{
-	8, // 0: paddock.v1.RunJobRequest.env:type_name -> paddock.v1.RunJobRequest.EnvEntry
-	0, // 1: paddock.v1.JobReply.state:type_name -> paddock.v1.JobState
-	0, // 2: paddock.v1.Job.state:type_name -> paddock.v1.JobState
-	9, // 3: paddock.v1.Job.started:type_name -> google.protobuf.Timestamp
-	9, // 4: paddock.v1.Job.ended:type_name -> google.protobuf.Timestamp
-	1, // 5: paddock.v1.JobService.RunJob:input_type -> paddock.v1.RunJobRequest
-	2, // 6: paddock.v1.JobService.ReadJob:input_type -> paddock.v1.ReadJobRequest
-	3, // 7: paddock.v1.JobService.StopJob:input_type -> paddock.v1.StopJobRequest
-	5, // 8: paddock.v1.JobService.ListJobs:input_type -> paddock.v1.ListJobsRequest
-	4, // 9: paddock.v1.JobService.RunJob:output_type -> paddock.v1.JobReply
-	4, // 10: paddock.v1.JobService.ReadJob:output_type -> paddock.v1.JobReply
-	4, // 11: paddock.v1.JobService.StopJob:output_type -> paddock.v1.JobReply
-	6, // 12: paddock.v1.JobService.ListJobs:output_type -> paddock.v1.ListJobsResponse
-	9, // [9:13] is the sub-list for method output_type
-	5, // [5:9] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	10, // 0: paddock.v1.RunJobRequest.env:type_name -> paddock.v1.RunJobRequest.EnvEntry
+	1,  // 1: paddock.v1.RunJobRequest.profile:type_name -> paddock.v1.JobProfile
+	0,  // 2: paddock.v1.JobReply.state:type_name -> paddock.v1.JobState
+	1,  // 3: paddock.v1.JobReply.profile:type_name -> paddock.v1.JobProfile
+	5,  // 4: paddock.v1.JobReply.blocked:type_name -> paddock.v1.BlockedHost
+	0,  // 5: paddock.v1.Job.state:type_name -> paddock.v1.JobState
+	11, // 6: paddock.v1.Job.started:type_name -> google.protobuf.Timestamp
+	11, // 7: paddock.v1.Job.ended:type_name -> google.protobuf.Timestamp
+	1,  // 8: paddock.v1.Job.profile:type_name -> paddock.v1.JobProfile
+	5,  // 9: paddock.v1.Job.blocked:type_name -> paddock.v1.BlockedHost
+	2,  // 10: paddock.v1.JobService.RunJob:input_type -> paddock.v1.RunJobRequest
+	3,  // 11: paddock.v1.JobService.ReadJob:input_type -> paddock.v1.ReadJobRequest
+	4,  // 12: paddock.v1.JobService.StopJob:input_type -> paddock.v1.StopJobRequest
+	7,  // 13: paddock.v1.JobService.ListJobs:input_type -> paddock.v1.ListJobsRequest
+	6,  // 14: paddock.v1.JobService.RunJob:output_type -> paddock.v1.JobReply
+	6,  // 15: paddock.v1.JobService.ReadJob:output_type -> paddock.v1.JobReply
+	6,  // 16: paddock.v1.JobService.StopJob:output_type -> paddock.v1.JobReply
+	8,  // 17: paddock.v1.JobService.ListJobs:output_type -> paddock.v1.ListJobsResponse
+	14, // [14:18] is the sub-list for method output_type
+	10, // [10:14] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_job_proto_init() }
@@ -943,16 +1184,18 @@ func file_paddock_v1_job_proto_init() {
 	file_paddock_v1_options_proto_init()
 	file_paddock_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
 	file_paddock_v1_job_proto_msgTypes[1].OneofWrappers = []any{}
-	file_paddock_v1_job_proto_msgTypes[3].OneofWrappers = []any{}
+	file_paddock_v1_job_proto_msgTypes[2].OneofWrappers = []any{}
+	file_paddock_v1_job_proto_msgTypes[4].OneofWrappers = []any{}
 	file_paddock_v1_job_proto_msgTypes[5].OneofWrappers = []any{}
 	file_paddock_v1_job_proto_msgTypes[6].OneofWrappers = []any{}
+	file_paddock_v1_job_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_job_proto_rawDesc), len(file_paddock_v1_job_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   8,
+			NumEnums:      2,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -92,8 +92,9 @@ type ManageFileRequest struct {
 	// The new path, for move, copy, pack and unpack.
 	To string `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
 	// For chmod: 755 or +x.
-	Mode      string `protobuf:"bytes,4,opt,name=mode,proto3" json:"mode,omitempty"`
-	Workspace string `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Mode      string  `protobuf:"bytes,4,opt,name=mode,proto3" json:"mode,omitempty"`
+	WaitMs    *uint32 `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
+	Workspace string  `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	// A repeat with the same key runs at most once.
 	RequestKey    string `protobuf:"bytes,15,opt,name=request_key,json=requestKey,proto3" json:"request_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -156,6 +157,13 @@ func (x *ManageFileRequest) GetMode() string {
 		return x.Mode
 	}
 	return ""
+}
+
+func (x *ManageFileRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
+	}
+	return 0
 }
 
 func (x *ManageFileRequest) GetWorkspace() string {
@@ -264,15 +272,18 @@ var File_paddock_v1_manage_proto protoreflect.FileDescriptor
 const file_paddock_v1_manage_proto_rawDesc = "" +
 	"\n" +
 	"\x17paddock/v1/manage.proto\x12\n" +
-	"paddock.v1\x1a\x18paddock/v1/options.proto\"\xfd\x01\n" +
+	"paddock.v1\x1a\x18paddock/v1/options.proto\"\xaf\x02\n" +
 	"\x11ManageFileRequest\x128\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x16.paddock.v1.FileActionB\b\xc2\xf3\x18\x04\b\x01\x10\x01R\x06action\x12\x1f\n" +
 	"\x04path\x18\x02 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80 R\x04path\x12\x19\n" +
 	"\x02to\x18\x03 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\x02to\x12\x1d\n" +
-	"\x04mode\x18\x04 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x04mode\x12'\n" +
+	"\x04mode\x18\x04 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x04mode\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
-	"requestKey\"\xa8\x01\n" +
+	"requestKeyB\n" +
+	"\n" +
+	"\b_wait_ms\"\xa8\x01\n" +
 	"\x12ManageFileResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12 \n" +
@@ -331,6 +342,7 @@ func file_paddock_v1_manage_proto_init() {
 		return
 	}
 	file_paddock_v1_options_proto_init()
+	file_paddock_v1_manage_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -594,6 +594,14 @@ var file_paddock_v1_options_proto_extTypes = []protoimpl.ExtensionInfo{
 		Tag:           "bytes,51001,opt,name=result",
 		Filename:      "paddock/v1/options.proto",
 	},
+	{
+		ExtendedType:  (*descriptorpb.EnumOptions)(nil),
+		ExtensionType: (*bool)(nil),
+		Field:         51000,
+		Name:          "paddock.v1.dashed",
+		Tag:           "varint,51000,opt,name=dashed",
+		Filename:      "paddock/v1/options.proto",
+	},
 }
 
 // Extension fields to descriptorpb.MethodOptions.
@@ -618,6 +626,14 @@ var (
 	//
 	// optional paddock.v1.Result result = 51001;
 	E_Result = &file_paddock_v1_options_proto_extTypes[3]
+)
+
+// Extension fields to descriptorpb.EnumOptions.
+var (
+	// Users see its values with dashes, as in git-push.
+	//
+	// optional bool dashed = 51000;
+	E_Dashed = &file_paddock_v1_options_proto_extTypes[4]
 )
 
 var File_paddock_v1_options_proto protoreflect.FileDescriptor
@@ -680,7 +696,8 @@ const file_paddock_v1_options_proto_rawDesc = "" +
 	"\x04tool\x12\x1e.google.protobuf.MethodOptions\x18\xb8\x8e\x03 \x01(\v2\x10.paddock.v1.ToolR\x04tool:U\n" +
 	"\tauthority\x12\x1e.google.protobuf.MethodOptions\x18\xb9\x8e\x03 \x01(\x0e2\x15.paddock.v1.AuthorityR\tauthority:G\n" +
 	"\x03arg\x12\x1d.google.protobuf.FieldOptions\x18\xb8\x8e\x03 \x01(\v2\x14.paddock.v1.ArgumentR\x03arg:K\n" +
-	"\x06result\x12\x1d.google.protobuf.FieldOptions\x18\xb9\x8e\x03 \x01(\v2\x12.paddock.v1.ResultR\x06resultB\x15Z\x13paddock/internal/pbb\x06proto3"
+	"\x06result\x12\x1d.google.protobuf.FieldOptions\x18\xb9\x8e\x03 \x01(\v2\x12.paddock.v1.ResultR\x06result:6\n" +
+	"\x06dashed\x12\x1c.google.protobuf.EnumOptions\x18\xb8\x8e\x03 \x01(\bR\x06dashedB\x15Z\x13paddock/internal/pbb\x06proto3"
 
 var (
 	file_paddock_v1_options_proto_rawDescOnce sync.Once
@@ -708,6 +725,7 @@ var file_paddock_v1_options_proto_goTypes = []any{
 	(*Result)(nil),                     // 8: paddock.v1.Result
 	(*descriptorpb.MethodOptions)(nil), // 9: google.protobuf.MethodOptions
 	(*descriptorpb.FieldOptions)(nil),  // 10: google.protobuf.FieldOptions
+	(*descriptorpb.EnumOptions)(nil),   // 11: google.protobuf.EnumOptions
 }
 var file_paddock_v1_options_proto_depIdxs = []int32{
 	0,  // 0: paddock.v1.Tool.scope:type_name -> paddock.v1.Scope
@@ -720,14 +738,15 @@ var file_paddock_v1_options_proto_depIdxs = []int32{
 	9,  // 7: paddock.v1.authority:extendee -> google.protobuf.MethodOptions
 	10, // 8: paddock.v1.arg:extendee -> google.protobuf.FieldOptions
 	10, // 9: paddock.v1.result:extendee -> google.protobuf.FieldOptions
-	6,  // 10: paddock.v1.tool:type_name -> paddock.v1.Tool
-	3,  // 11: paddock.v1.authority:type_name -> paddock.v1.Authority
-	7,  // 12: paddock.v1.arg:type_name -> paddock.v1.Argument
-	8,  // 13: paddock.v1.result:type_name -> paddock.v1.Result
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	10, // [10:14] is the sub-list for extension type_name
-	6,  // [6:10] is the sub-list for extension extendee
+	11, // 10: paddock.v1.dashed:extendee -> google.protobuf.EnumOptions
+	6,  // 11: paddock.v1.tool:type_name -> paddock.v1.Tool
+	3,  // 12: paddock.v1.authority:type_name -> paddock.v1.Authority
+	7,  // 13: paddock.v1.arg:type_name -> paddock.v1.Argument
+	8,  // 14: paddock.v1.result:type_name -> paddock.v1.Result
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	11, // [11:15] is the sub-list for extension type_name
+	6,  // [6:11] is the sub-list for extension extendee
 	0,  // [0:6] is the sub-list for field type_name
 }
 
@@ -743,7 +762,7 @@ func file_paddock_v1_options_proto_init() {
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_options_proto_rawDesc), len(file_paddock_v1_options_proto_rawDesc)),
 			NumEnums:      6,
 			NumMessages:   3,
-			NumExtensions: 4,
+			NumExtensions: 5,
 			NumServices:   0,
 		},
 		GoTypes:           file_paddock_v1_options_proto_goTypes,

@@ -162,6 +162,67 @@ func (x *PlannedFile) GetTemp() string {
 	return ""
 }
 
+// PushPlan is a push, stored before it is sent.
+type PushPlan struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Url           string                 `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	Ref           string                 `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
+	Commit        string                 `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PushPlan) Reset() {
+	*x = PushPlan{}
+	mi := &file_paddock_v1_plan_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PushPlan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PushPlan) ProtoMessage() {}
+
+func (x *PushPlan) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_plan_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PushPlan.ProtoReflect.Descriptor instead.
+func (*PushPlan) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_plan_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PushPlan) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *PushPlan) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *PushPlan) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
 var File_paddock_v1_plan_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_plan_proto_rawDesc = "" +
@@ -179,7 +240,11 @@ const file_paddock_v1_plan_proto_rawDesc = "" +
 	"modeBefore\x12\x1d\n" +
 	"\n" +
 	"mode_after\x18\x05 \x01(\rR\tmodeAfter\x12\x12\n" +
-	"\x04temp\x18\x06 \x01(\tR\x04tempB\x15Z\x13paddock/internal/pbb\x06proto3"
+	"\x04temp\x18\x06 \x01(\tR\x04temp\"F\n" +
+	"\bPushPlan\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12\x10\n" +
+	"\x03ref\x18\x02 \x01(\tR\x03ref\x12\x16\n" +
+	"\x06commit\x18\x03 \x01(\tR\x06commitB\x15Z\x13paddock/internal/pbb\x06proto3"
 
 var (
 	file_paddock_v1_plan_proto_rawDescOnce sync.Once
@@ -193,10 +258,11 @@ func file_paddock_v1_plan_proto_rawDescGZIP() []byte {
 	return file_paddock_v1_plan_proto_rawDescData
 }
 
-var file_paddock_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_paddock_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_paddock_v1_plan_proto_goTypes = []any{
 	(*FilePlan)(nil),    // 0: paddock.v1.FilePlan
 	(*PlannedFile)(nil), // 1: paddock.v1.PlannedFile
+	(*PushPlan)(nil),    // 2: paddock.v1.PushPlan
 }
 var file_paddock_v1_plan_proto_depIdxs = []int32{
 	1, // 0: paddock.v1.FilePlan.files:type_name -> paddock.v1.PlannedFile
@@ -218,7 +284,7 @@ func file_paddock_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_plan_proto_rawDesc), len(file_paddock_v1_plan_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

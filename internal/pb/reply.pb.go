@@ -114,7 +114,9 @@ type Fault struct {
 	// The same command can succeed with the operator's passphrase.
 	NeedsPassphrase bool `protobuf:"varint,4,opt,name=needs_passphrase,json=needsPassphrase,proto3" json:"needs_passphrase,omitempty"`
 	// The token is not one that this executor issued, so nothing ran.
-	NeedsToken    bool `protobuf:"varint,5,opt,name=needs_token,json=needsToken,proto3" json:"needs_token,omitempty"`
+	NeedsToken bool `protobuf:"varint,5,opt,name=needs_token,json=needsToken,proto3" json:"needs_token,omitempty"`
+	// With approval_required, the request that waits for the operator.
+	ApprovalId    string `protobuf:"bytes,6,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -182,6 +184,13 @@ func (x *Fault) GetNeedsToken() bool {
 		return x.NeedsToken
 	}
 	return false
+}
+
+func (x *Fault) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
 }
 
 // Receipt is the provenance of one call. It travels in the gRPC trailer.
@@ -337,14 +346,16 @@ var File_paddock_v1_reply_proto protoreflect.FileDescriptor
 const file_paddock_v1_reply_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/reply.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x01\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x01\n" +
 	"\x05Fault\x12+\n" +
 	"\x05error\x18\x01 \x01(\x0e2\x15.paddock.v1.ErrorCodeR\x05error\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
 	"\x04hint\x18\x03 \x01(\tR\x04hint\x12)\n" +
 	"\x10needs_passphrase\x18\x04 \x01(\bR\x0fneedsPassphrase\x12\x1f\n" +
 	"\vneeds_token\x18\x05 \x01(\bR\n" +
-	"needsToken\"\xe2\x01\n" +
+	"needsToken\x12\x1f\n" +
+	"\vapproval_id\x18\x06 \x01(\tR\n" +
+	"approvalId\"\xe2\x01\n" +
 	"\aReceipt\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +

@@ -23,6 +23,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Verdict int32
+
+const (
+	Verdict_VERDICT_UNSPECIFIED Verdict = 0
+	Verdict_VERDICT_ALLOW       Verdict = 1
+	Verdict_VERDICT_ASK         Verdict = 2
+	Verdict_VERDICT_DENY        Verdict = 3
+)
+
+// Enum value maps for Verdict.
+var (
+	Verdict_name = map[int32]string{
+		0: "VERDICT_UNSPECIFIED",
+		1: "VERDICT_ALLOW",
+		2: "VERDICT_ASK",
+		3: "VERDICT_DENY",
+	}
+	Verdict_value = map[string]int32{
+		"VERDICT_UNSPECIFIED": 0,
+		"VERDICT_ALLOW":       1,
+		"VERDICT_ASK":         2,
+		"VERDICT_DENY":        3,
+	}
+)
+
+func (x Verdict) Enum() *Verdict {
+	p := new(Verdict)
+	*p = x
+	return p
+}
+
+func (x Verdict) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Verdict) Descriptor() protoreflect.EnumDescriptor {
+	return file_paddock_v1_workspace_proto_enumTypes[0].Descriptor()
+}
+
+func (Verdict) Type() protoreflect.EnumType {
+	return &file_paddock_v1_workspace_proto_enumTypes[0]
+}
+
+func (x Verdict) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Verdict.Descriptor instead.
+func (Verdict) EnumDescriptor() ([]byte, []int) {
+	return file_paddock_v1_workspace_proto_rawDescGZIP(), []int{0}
+}
+
 // Workspace is a registered directory.
 type Workspace struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -138,8 +190,18 @@ type Settings struct {
 	// Patterns exempt from the default hiding.
 	Unhide []string `protobuf:"bytes,4,rep,name=unhide,proto3" json:"unhide,omitempty"`
 	// Paths outside the workspace that jobs may read.
-	Expose        []string `protobuf:"bytes,5,rep,name=expose,proto3" json:"expose,omitempty"`
-	Limits        *Limits  `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`
+	Expose []string `protobuf:"bytes,5,rep,name=expose,proto3" json:"expose,omitempty"`
+	Limits *Limits  `protobuf:"bytes,6,opt,name=limits,proto3" json:"limits,omitempty"`
+	// Unset is off.
+	Network *Network `protobuf:"bytes,7,opt,name=network,proto3" json:"network,omitempty"`
+	// Destinations that are refused in every mode, and under any grant.
+	DenyHosts []string `protobuf:"bytes,8,rep,name=deny_hosts,json=denyHosts,proto3" json:"deny_hosts,omitempty"`
+	// A job may ask to run outside the sandbox.
+	TrustedHost bool `protobuf:"varint,9,opt,name=trusted_host,json=trustedHost,proto3" json:"trusted_host,omitempty"`
+	// In the order in which they were set.
+	Rules         []*Rule        `protobuf:"bytes,10,rep,name=rules,proto3" json:"rules,omitempty"`
+	ModelRuntimes *ModelRuntimes `protobuf:"bytes,11,opt,name=model_runtimes,json=modelRuntimes,proto3" json:"model_runtimes,omitempty"`
+	Forwards      []*Forward     `protobuf:"bytes,12,rep,name=forwards,proto3" json:"forwards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -216,6 +278,282 @@ func (x *Settings) GetLimits() *Limits {
 	return nil
 }
 
+func (x *Settings) GetNetwork() *Network {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *Settings) GetDenyHosts() []string {
+	if x != nil {
+		return x.DenyHosts
+	}
+	return nil
+}
+
+func (x *Settings) GetTrustedHost() bool {
+	if x != nil {
+		return x.TrustedHost
+	}
+	return false
+}
+
+func (x *Settings) GetRules() []*Rule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *Settings) GetModelRuntimes() *ModelRuntimes {
+	if x != nil {
+		return x.ModelRuntimes
+	}
+	return nil
+}
+
+func (x *Settings) GetForwards() []*Forward {
+	if x != nil {
+		return x.Forwards
+	}
+	return nil
+}
+
+// Network is where jobs may connect.
+type Network struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Any public address.
+	Public bool `protobuf:"varint,1,opt,name=public,proto3" json:"public,omitempty"`
+	// HOST[:PORT] entries, in their canonical form.
+	Hosts         []string `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Network) Reset() {
+	*x = Network{}
+	mi := &file_paddock_v1_workspace_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Network) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Network) ProtoMessage() {}
+
+func (x *Network) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_workspace_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Network.ProtoReflect.Descriptor instead.
+func (*Network) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_workspace_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Network) GetPublic() bool {
+	if x != nil {
+		return x.Public
+	}
+	return false
+}
+
+func (x *Network) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
+// Rule decides about the calls of some tools, or about some paths.
+type Rule struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Verdict Verdict                `protobuf:"varint,1,opt,name=verdict,proto3,enum=paddock.v1.Verdict" json:"verdict,omitempty"`
+	// A tool's name, or a pattern such as file_*.
+	Tool string `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
+	// Empty for every call of the tool.
+	Path          string `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rule) Reset() {
+	*x = Rule{}
+	mi := &file_paddock_v1_workspace_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rule) ProtoMessage() {}
+
+func (x *Rule) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_workspace_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rule.ProtoReflect.Descriptor instead.
+func (*Rule) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_workspace_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Rule) GetVerdict() Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return Verdict_VERDICT_UNSPECIFIED
+}
+
+func (x *Rule) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *Rule) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+// ModelRuntimes says which agent programs and model APIs jobs are kept from.
+type ModelRuntimes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Lifts the whole list.
+	Allowed bool `protobuf:"varint,1,opt,name=allowed,proto3" json:"allowed,omitempty"`
+	// Changes to the built-in list. An entry with a dot is a host, and any other a program.
+	Added         []string `protobuf:"bytes,2,rep,name=added,proto3" json:"added,omitempty"`
+	Removed       []string `protobuf:"bytes,3,rep,name=removed,proto3" json:"removed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModelRuntimes) Reset() {
+	*x = ModelRuntimes{}
+	mi := &file_paddock_v1_workspace_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModelRuntimes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModelRuntimes) ProtoMessage() {}
+
+func (x *ModelRuntimes) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_workspace_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModelRuntimes.ProtoReflect.Descriptor instead.
+func (*ModelRuntimes) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_workspace_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ModelRuntimes) GetAllowed() bool {
+	if x != nil {
+		return x.Allowed
+	}
+	return false
+}
+
+func (x *ModelRuntimes) GetAdded() []string {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
+func (x *ModelRuntimes) GetRemoved() []string {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+// Forward makes a job's server reachable on the operator's loopback.
+type Forward struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	JobPort       uint32                 `protobuf:"varint,1,opt,name=job_port,json=jobPort,proto3" json:"job_port,omitempty"`
+	HostPort      uint32                 `protobuf:"varint,2,opt,name=host_port,json=hostPort,proto3" json:"host_port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forward) Reset() {
+	*x = Forward{}
+	mi := &file_paddock_v1_workspace_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forward) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forward) ProtoMessage() {}
+
+func (x *Forward) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_workspace_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forward.ProtoReflect.Descriptor instead.
+func (*Forward) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_workspace_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Forward) GetJobPort() uint32 {
+	if x != nil {
+		return x.JobPort
+	}
+	return 0
+}
+
+func (x *Forward) GetHostPort() uint32 {
+	if x != nil {
+		return x.HostPort
+	}
+	return 0
+}
+
 // Limits bound the jobs of one workspace.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -234,7 +572,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_paddock_v1_workspace_proto_msgTypes[2]
+	mi := &file_paddock_v1_workspace_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -246,7 +584,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_workspace_proto_msgTypes[2]
+	mi := &file_paddock_v1_workspace_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -259,7 +597,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_workspace_proto_rawDescGZIP(), []int{2}
+	return file_paddock_v1_workspace_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Limits) GetJobTimeout() *durationpb.Duration {
@@ -318,7 +656,7 @@ type Repository struct {
 
 func (x *Repository) Reset() {
 	*x = Repository{}
-	mi := &file_paddock_v1_workspace_proto_msgTypes[3]
+	mi := &file_paddock_v1_workspace_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -330,7 +668,7 @@ func (x *Repository) String() string {
 func (*Repository) ProtoMessage() {}
 
 func (x *Repository) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_workspace_proto_msgTypes[3]
+	mi := &file_paddock_v1_workspace_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -343,7 +681,7 @@ func (x *Repository) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repository.ProtoReflect.Descriptor instead.
 func (*Repository) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_workspace_proto_rawDescGZIP(), []int{3}
+	return file_paddock_v1_workspace_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Repository) GetWorkTree() string {
@@ -381,7 +719,7 @@ type Notice struct {
 
 func (x *Notice) Reset() {
 	*x = Notice{}
-	mi := &file_paddock_v1_workspace_proto_msgTypes[4]
+	mi := &file_paddock_v1_workspace_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -393,7 +731,7 @@ func (x *Notice) String() string {
 func (*Notice) ProtoMessage() {}
 
 func (x *Notice) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_workspace_proto_msgTypes[4]
+	mi := &file_paddock_v1_workspace_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -406,7 +744,7 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_workspace_proto_rawDescGZIP(), []int{4}
+	return file_paddock_v1_workspace_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Notice) GetId() string {
@@ -453,14 +791,36 @@ const file_paddock_v1_workspace_proto_rawDesc = "" +
 	"repository\x12\x18\n" +
 	"\ascratch\x18\x06 \x01(\bR\ascratch\x124\n" +
 	"\acreated\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x124\n" +
-	"\aremoved\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aremoved\"\xcd\x01\n" +
+	"\aremoved\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aremoved\"\xd9\x03\n" +
 	"\bSettings\x12\x1b\n" +
 	"\tread_only\x18\x01 \x01(\bR\breadOnly\x124\n" +
 	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x12\n" +
 	"\x04hide\x18\x03 \x03(\tR\x04hide\x12\x16\n" +
 	"\x06unhide\x18\x04 \x03(\tR\x06unhide\x12\x16\n" +
 	"\x06expose\x18\x05 \x03(\tR\x06expose\x12*\n" +
-	"\x06limits\x18\x06 \x01(\v2\x12.paddock.v1.LimitsR\x06limits\"\x82\x02\n" +
+	"\x06limits\x18\x06 \x01(\v2\x12.paddock.v1.LimitsR\x06limits\x12-\n" +
+	"\anetwork\x18\a \x01(\v2\x13.paddock.v1.NetworkR\anetwork\x12\x1d\n" +
+	"\n" +
+	"deny_hosts\x18\b \x03(\tR\tdenyHosts\x12!\n" +
+	"\ftrusted_host\x18\t \x01(\bR\vtrustedHost\x12&\n" +
+	"\x05rules\x18\n" +
+	" \x03(\v2\x10.paddock.v1.RuleR\x05rules\x12@\n" +
+	"\x0emodel_runtimes\x18\v \x01(\v2\x19.paddock.v1.ModelRuntimesR\rmodelRuntimes\x12/\n" +
+	"\bforwards\x18\f \x03(\v2\x13.paddock.v1.ForwardR\bforwards\"7\n" +
+	"\aNetwork\x12\x16\n" +
+	"\x06public\x18\x01 \x01(\bR\x06public\x12\x14\n" +
+	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"]\n" +
+	"\x04Rule\x12-\n" +
+	"\averdict\x18\x01 \x01(\x0e2\x13.paddock.v1.VerdictR\averdict\x12\x12\n" +
+	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\"Y\n" +
+	"\rModelRuntimes\x12\x18\n" +
+	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x14\n" +
+	"\x05added\x18\x02 \x03(\tR\x05added\x12\x18\n" +
+	"\aremoved\x18\x03 \x03(\tR\aremoved\"A\n" +
+	"\aForward\x12\x19\n" +
+	"\bjob_port\x18\x01 \x01(\rR\ajobPort\x12\x1b\n" +
+	"\thost_port\x18\x02 \x01(\rR\bhostPort\"\x82\x02\n" +
 	"\x06Limits\x12:\n" +
 	"\vjob_timeout\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"jobTimeout\x12A\n" +
@@ -479,7 +839,12 @@ const file_paddock_v1_workspace_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12\x16\n" +
-	"\x06caller\x18\x04 \x01(\tR\x06callerB\x15Z\x13paddock/internal/pbb\x06proto3"
+	"\x06caller\x18\x04 \x01(\tR\x06caller*X\n" +
+	"\aVerdict\x12\x17\n" +
+	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rVERDICT_ALLOW\x10\x01\x12\x0f\n" +
+	"\vVERDICT_ASK\x10\x02\x12\x10\n" +
+	"\fVERDICT_DENY\x10\x03B\x15Z\x13paddock/internal/pbb\x06proto3"
 
 var (
 	file_paddock_v1_workspace_proto_rawDescOnce sync.Once
@@ -493,31 +858,42 @@ func file_paddock_v1_workspace_proto_rawDescGZIP() []byte {
 	return file_paddock_v1_workspace_proto_rawDescData
 }
 
-var file_paddock_v1_workspace_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_paddock_v1_workspace_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_paddock_v1_workspace_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_paddock_v1_workspace_proto_goTypes = []any{
-	(*Workspace)(nil),             // 0: paddock.v1.Workspace
-	(*Settings)(nil),              // 1: paddock.v1.Settings
-	(*Limits)(nil),                // 2: paddock.v1.Limits
-	(*Repository)(nil),            // 3: paddock.v1.Repository
-	(*Notice)(nil),                // 4: paddock.v1.Notice
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
+	(Verdict)(0),                  // 0: paddock.v1.Verdict
+	(*Workspace)(nil),             // 1: paddock.v1.Workspace
+	(*Settings)(nil),              // 2: paddock.v1.Settings
+	(*Network)(nil),               // 3: paddock.v1.Network
+	(*Rule)(nil),                  // 4: paddock.v1.Rule
+	(*ModelRuntimes)(nil),         // 5: paddock.v1.ModelRuntimes
+	(*Forward)(nil),               // 6: paddock.v1.Forward
+	(*Limits)(nil),                // 7: paddock.v1.Limits
+	(*Repository)(nil),            // 8: paddock.v1.Repository
+	(*Notice)(nil),                // 9: paddock.v1.Notice
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
 }
 var file_paddock_v1_workspace_proto_depIdxs = []int32{
-	1, // 0: paddock.v1.Workspace.settings:type_name -> paddock.v1.Settings
-	3, // 1: paddock.v1.Workspace.repository:type_name -> paddock.v1.Repository
-	5, // 2: paddock.v1.Workspace.created:type_name -> google.protobuf.Timestamp
-	5, // 3: paddock.v1.Workspace.removed:type_name -> google.protobuf.Timestamp
-	5, // 4: paddock.v1.Settings.expires:type_name -> google.protobuf.Timestamp
-	2, // 5: paddock.v1.Settings.limits:type_name -> paddock.v1.Limits
-	6, // 6: paddock.v1.Limits.job_timeout:type_name -> google.protobuf.Duration
-	6, // 7: paddock.v1.Limits.max_job_timeout:type_name -> google.protobuf.Duration
-	5, // 8: paddock.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	2,  // 0: paddock.v1.Workspace.settings:type_name -> paddock.v1.Settings
+	8,  // 1: paddock.v1.Workspace.repository:type_name -> paddock.v1.Repository
+	10, // 2: paddock.v1.Workspace.created:type_name -> google.protobuf.Timestamp
+	10, // 3: paddock.v1.Workspace.removed:type_name -> google.protobuf.Timestamp
+	10, // 4: paddock.v1.Settings.expires:type_name -> google.protobuf.Timestamp
+	7,  // 5: paddock.v1.Settings.limits:type_name -> paddock.v1.Limits
+	3,  // 6: paddock.v1.Settings.network:type_name -> paddock.v1.Network
+	4,  // 7: paddock.v1.Settings.rules:type_name -> paddock.v1.Rule
+	5,  // 8: paddock.v1.Settings.model_runtimes:type_name -> paddock.v1.ModelRuntimes
+	6,  // 9: paddock.v1.Settings.forwards:type_name -> paddock.v1.Forward
+	0,  // 10: paddock.v1.Rule.verdict:type_name -> paddock.v1.Verdict
+	11, // 11: paddock.v1.Limits.job_timeout:type_name -> google.protobuf.Duration
+	11, // 12: paddock.v1.Limits.max_job_timeout:type_name -> google.protobuf.Duration
+	10, // 13: paddock.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_workspace_proto_init() }
@@ -530,13 +906,14 @@ func file_paddock_v1_workspace_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_workspace_proto_rawDesc), len(file_paddock_v1_workspace_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   5,
+			NumEnums:      1,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_paddock_v1_workspace_proto_goTypes,
 		DependencyIndexes: file_paddock_v1_workspace_proto_depIdxs,
+		EnumInfos:         file_paddock_v1_workspace_proto_enumTypes,
 		MessageInfos:      file_paddock_v1_workspace_proto_msgTypes,
 	}.Build()
 	File_paddock_v1_workspace_proto = out.File

@@ -14,7 +14,7 @@ import (
 )
 
 // Spec is what a sandbox's commands may see, beyond the system's own
-// directories, which are read-only. There is no network. Every path is absolute,
+// directories, which are read-only. The only way to the network is the Box's Proxy. Every path is absolute,
 // and has the same name inside as outside.
 type Spec struct {
 	// Dir is the back end's own directory for this sandbox. It outlasts the
@@ -23,6 +23,9 @@ type Spec struct {
 	// Workspace has no link in its path.
 	Workspace string
 	Writable  bool
+	// AlsoWritable lists directories outside the workspace that take writes too, less
+	// their masks. Only Paddock's own git gets one: a linked worktree's git directory.
+	AlsoWritable []string
 	// ReadOnly lists toolchains and the like. A missing one is left out.
 	ReadOnly []string
 	// Caches are readable. On Linux they also take writes, which only this
@@ -91,6 +94,10 @@ type Command struct {
 	// A nil file is /dev/null. The caller closes its own copies after Start.
 	Stdin, Stdout, Stderr *os.File
 	Limits                Limits
+	// These two matter only on macOS. OpenLoopback allows every port of the loopback,
+	// which is the host's too. Online allows the system's certificate checks, which
+	// may reach the network by themselves.
+	OpenLoopback, Online bool
 }
 
 // Limits bound one command, all its processes together. Zero is no limit.
@@ -115,6 +122,8 @@ type Exit struct {
 	Strays int
 	// Cause is set when the sandbox ended the command.
 	Cause Cause
+	// LoopbackDenied is set on macOS if the command seems to have been refused a port of the loopback.
+	LoopbackDenied bool
 }
 
 // Cause is the sandbox's reason for ending a command.

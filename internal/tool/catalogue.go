@@ -133,15 +133,14 @@ func DefaultScopes() []pb.Scope {
 
 // ParseScopes reads a list of scope names, separated by commas or spaces.
 func ParseScopes(list string) ([]pb.Scope, error) {
-	enum := pb.Scope(0).Descriptor()
-	known := strings.Join(EnumNames(enum), ", ")
+	known := strings.Join(EnumNames(pb.Scope(0).Descriptor()), ", ")
 	var scopes []pb.Scope
 	for _, name := range strings.Fields(strings.ReplaceAll(list, ",", " ")) {
-		number, ok := enumNumber(enum, name)
+		scope, ok := ParseName[pb.Scope](name)
 		if !ok {
 			return nil, fault.New(fault.InvalidArgument, "there is no scope %q", name).WithHint("the scopes are %s", known)
 		}
-		scopes = append(scopes, pb.Scope(number))
+		scopes = append(scopes, scope)
 	}
 	if len(scopes) == 0 {
 		return nil, fault.New(fault.InvalidArgument, "the list of scopes is empty").WithHint("the scopes are %s", known)

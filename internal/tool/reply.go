@@ -42,7 +42,9 @@ func (a Answer) Text() string {
 	w.out.WriteByte('{')
 	w.members((&pb.Receipt{RequestId: a.Receipt.GetRequestId(), Replayed: a.Receipt.GetReplayed()}).ProtoReflect())
 	if a.Err != nil {
-		w.members((&pb.Fault{Error: a.Err.Code, Message: a.Err.Proto().GetMessage(), Hint: a.Err.Proto().GetHint()}).ProtoReflect())
+		shown := a.Err.Proto()
+		shown.NeedsPassphrase, shown.NeedsToken = false, false
+		w.members(shown.ProtoReflect())
 	} else {
 		w.members(a.Reply.ProtoReflect())
 	}

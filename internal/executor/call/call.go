@@ -1,13 +1,16 @@
 // Package call is what the pipeline hands to a tool's handler. By then the call
 // is authenticated, valid, in scope and, if it mutates, on record; a handler
-// makes no decision about authority.
+// only says which grant an act needs, and the pipeline decides.
 package call
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"paddock/internal/executor/git"
+	"paddock/internal/executor/guard"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/workspace"
 	"paddock/internal/pb"
@@ -16,7 +19,8 @@ import (
 // Call is one admitted call.
 type Call struct {
 	// ID is the request id. It is safe in a file name.
-	ID string
+	ID      string
+	Started time.Time
 	// Caller owns whatever outlives the call.
 	Caller string
 	// Scopes and Workspaces are all that the caller holds; Unavailable says why it
@@ -28,9 +32,18 @@ type Call struct {
 	Keyed bool
 	// Workspace has every limit set. It is nil for a tool of REACH_CALLER whose request names none.
 	Workspace *pb.Workspace
-	// Dir and Launch are nil for a tool of REACH_CALLER.
+	// These four are nil for a tool of REACH_CALLER.
 	Dir    *workspace.Dir
+	Guard  *guard.Guard
+	Git    *git.Runner
 	Launch job.Launch
+	// Grants are the caller's, in Workspace.
+	Grants Grants
+	// Init runs create with the workspace to itself, its jobs ended, and then pins
+	// the repository that is there. Afterwards the four above must not be used.
+	Init func(create func(context.Context, *git.Runner) error) error
+	// JournalPush is Journal for a push.
+	JournalPush func(plan *pb.PushPlan, reply proto.Message) error
 	// Journal durably records what a mutation is about to do to files, and the
 	// reply that holds if it does, for recovery after a crash.
 	Journal func(plan *pb.FilePlan, reply proto.Message) error

@@ -88,7 +88,7 @@ func TestLiveJobLimitHoldsInARace(t *testing.T) {
 		t.Errorf("got %v", record)
 	}
 	must(s.Table.Start(t.Context(), s.Spec("sleep 300")))
-	if ended := s.Table.EndAll(every, pb.JobState_JOB_STATE_STOPPED, "why"); ended != 3 || s.Table.Running() != 0 {
+	if ended := s.Table.EndAll(every, pb.JobState_JOB_STATE_STOPPED, "why")(); ended != 3 || s.Table.Running() != 0 {
 		t.Errorf("ended %d, and %d run", ended, s.Table.Running())
 	}
 }
@@ -100,7 +100,7 @@ func TestEndAllReachesAJobThatIsStarting(t *testing.T) {
 		ended := make(chan int)
 		spec := s.Spec("sleep 300")
 		spec.Launch = func(ctx context.Context, command sandbox.Command) (job.Launched, error) {
-			go func() { ended <- s.Table.EndAll(every, pb.JobState_JOB_STATE_STOPPED, "the kill switch") }()
+			go func() { ended <- s.Table.EndAll(every, pb.JobState_JOB_STATE_STOPPED, "the kill switch")() }()
 			if <-ctx.Done(); !launches {
 				return job.Launched{}, ctx.Err()
 			}

@@ -195,9 +195,9 @@ func (t *Table) Stop(ctx context.Context, id string) (*pb.Job, error) {
 	return j.Record(), nil
 }
 
-// EndAll kills the running jobs that match, those still starting too, waits for
-// them and counts them. Each ends in the given state, and its reader is told the reason.
-func (t *Table) EndAll(match func(*pb.Job) bool, state pb.JobState, reason string) int {
+// EndAll kills the running jobs that match, those still starting too. Each ends in
+// the given state, and its reader is told the reason. wait returns once they have ended, and counts them.
+func (t *Table) EndAll(match func(*pb.Job) bool, state pb.JobState, reason string) (wait func() int) {
 	t.mu.Lock()
 	all := slices.Collect(maps.Values(t.jobs))
 	t.mu.Unlock()
@@ -205,8 +205,10 @@ func (t *Table) EndAll(match func(*pb.Job) bool, state pb.JobState, reason strin
 	for _, j := range all {
 		j.end(ending{state: state, reason: reason}, 0)
 	}
-	for _, j := range all {
-		<-j.done
+	return func() int {
+		for _, j := range all {
+			<-j.done
+		}
+		return len(all)
 	}
-	return len(all)
 }

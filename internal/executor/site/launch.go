@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"paddock/internal/executor/call"
 	"paddock/internal/executor/guard"
 	"paddock/internal/executor/job"
 	"paddock/internal/fault"
@@ -31,7 +32,7 @@ func (b *box) alive() bool {
 
 // Launcher starts commands for a caller that may, or may not, change the workspace.
 // It must be used between Acquire and Release.
-func (s *Site) Launcher(mayWrite bool) job.Launch {
+func (s *Site) Launcher(mayWrite bool, _ call.Grants) job.Launch {
 	use := forReading
 	if mayWrite && !s.ws.GetSettings().GetReadOnly() {
 		use = forWriting

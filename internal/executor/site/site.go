@@ -23,7 +23,7 @@ import (
 type Site struct {
 	Dir   *workspace.Dir
 	Guard *guard.Guard
-	Git *git.Runner
+	Git   *git.Runner
 
 	config *Config
 	// ws is the record that the site opened with; only its expiry and limits can have changed since.
@@ -33,6 +33,8 @@ type Site struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	users  sync.WaitGroup
+
+	network network
 
 	// mu orders the masks that reach a sandbox, so that an older set never follows a newer one.
 	mu      sync.Mutex
@@ -129,8 +131,10 @@ func (s *Site) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
 
 func (s *Site) close(why *fault.Error) {
 	// Jobs first, so that they end with the true reason and not as abandoned by their calls.
-	s.config.EndJobs(s.ws.GetId(), why)
+	jobsEnded := s.config.EndJobs(s.ws.GetId(), why)
 	s.cancel(why)
+	s.closeNetwork()
+	jobsEnded()
 
 	s.mu.Lock()
 	s.closing = why

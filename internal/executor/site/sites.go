@@ -35,8 +35,8 @@ type Config struct {
 	// Workspace returns a workspace's current record, and Workspaces all of them.
 	Workspace  func(id string) *pb.Workspace
 	Workspaces func() []*pb.Workspace
-	// EndJobs ends a workspace's jobs and waits for them.
-	EndJobs func(workspaceID string, why *fault.Error)
+	// EndJobs starts to end a workspace's jobs.
+	EndJobs func(workspaceID string, why *fault.Error) (wait func() int)
 	// Quarantined hears of each file that a guard took out of a workspace.
 	Quarantined func(*pb.Workspace, *pb.Quarantined)
 }

@@ -97,6 +97,8 @@ func check(t declared) error {
 		return errors.New("a tool is a unary rpc")
 	case !hasString("workspace"):
 		return errors.New("the request needs a string field named workspace")
+	case t.method.Input.Desc.Fields().ByName("wait_ms") == nil:
+		return errors.New("the request needs a field named wait_ms, since a rule can hold any call for approval")
 	case hasString("request_key") != t.mutates():
 		return errors.New("a request has a string field named request_key exactly when the tool mutates")
 	}

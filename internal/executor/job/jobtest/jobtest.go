@@ -52,7 +52,7 @@ func New(tb testing.TB) *Site {
 	s.Box, err = native.Start(tb.Context(), sandbox.Spec{Dir: filepath.Join(dir, "sandboxes", "test"), Workspace: s.Workspace.GetPath(), Writable: true})
 	check(err)
 	tb.Cleanup(func() {
-		s.Table.EndAll(func(*pb.Job) bool { return true }, pb.JobState_JOB_STATE_INTERRUPTED, "the test ended")
+		s.Table.EndAll(func(*pb.Job) bool { return true }, pb.JobState_JOB_STATE_INTERRUPTED, "the test ended")()
 		check(s.Box.Close())
 	})
 	return s

@@ -11,6 +11,7 @@ import (
 	"paddock/internal/executor/call"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/job/output"
+	"paddock/internal/executor/toolchain"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
@@ -22,6 +23,9 @@ const stopReplyBytes = 2500
 // Service implements pb.JobServiceServer.
 type Service struct {
 	Table *job.Table
+	// Operator serves the jobs that run outside the sandbox, and HostDir holds their records for the kill switch.
+	Operator toolchain.Operator
+	HostDir  string
 }
 
 // RunJob handles job_run.

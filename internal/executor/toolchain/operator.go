@@ -1,0 +1,56 @@
+package toolchain
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"paddock/internal/fault"
+)
+
+// Operator runs programs unconfined, as the operator's own terminal would.
+type Operator struct {
+	Host *Host
+	// Workspaces lists the directories that jobs can write.
+	Workspaces func() []string
+}
+
+// Environ is the executor's environment with the operator's usual PATH, less
+// Paddock's own settings and any entry that a job could have written.
+func (o Operator) Environ(ctx context.Context) ([]string, error) {
+	env, _, err := o.survey(ctx)
+	return env.list(), err
+}
+
+// Program finds a program on that PATH which no job can have written.
+func (o Operator) Program(ctx context.Context, name string) (string, error) {
+	env, s, err := o.survey(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, dir := range splitPath(env["PATH"]) {
+		if resolved, ok := s.resolve(filepath.Join(dir, name)); ok && isProgram(resolved) {
+			return filepath.Join(dir, name), nil
+		}
+	}
+	return "", fault.New(fault.Unavailable, "%s is not installed outside the workspaces", name).WithHint("the operator can install it")
+}
+
+func (o Operator) survey(ctx context.Context) (variables, *survey, error) {
+	settings, err := o.Host.settings(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	s, env := o.Host.survey(settings, o.Workspaces()), variables{"HOME": o.Host.home}
+	for name, value := range settings {
+		if !strings.HasPrefix(name, "PADDOCK_") {
+			env[name] = value
+		}
+	}
+	env["PATH"] = strings.Join(slices.DeleteFunc(splitPath(env["PATH"]), func(dir string) bool {
+		_, ok := s.resolve(dir)
+		return !ok
+	}), ":")
+	return env, s, nil
+}
