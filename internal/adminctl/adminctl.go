@@ -66,7 +66,8 @@ func newCLI() *cli {
 func (c *cli) root() *cobra.Command {
 	root := group(paths.Adminctl, "Decide what MCP clients may do through Paddock, and see what they did",
 		c.statusCommand(), c.doctorCommand(), c.upCommand(), c.stopCommand(), c.callCommand(),
-		c.workspaceCommand(), c.jobCommand(), c.auditCommand(), c.passphraseCommand(),
+		c.workspaceCommand(), c.grantCommand(), c.requestsCommand(), c.approveCommand(), c.denyCommand(),
+		c.jobCommand(), c.auditCommand(), c.passphraseCommand(),
 		c.killCommand(), c.resumeCommand(), c.demoCommand(),
 	)
 	root.Version = version.Name

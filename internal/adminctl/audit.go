@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"paddock/internal/adminctl/display"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
@@ -113,7 +114,7 @@ func (c *cli) showEntries(ctx context.Context, entries []*pb.AuditEntry) error {
 		if r.GetError() != pb.ErrorCode_ERROR_CODE_UNSPECIFIED {
 			detail = fmt.Sprintf("%s: %s %s", tool.Name(r.GetError()), tool.Clip(r.GetMessage(), 200), tool.Clip(r.GetArguments(), 200))
 		}
-		c.out.line("%5d  %s  %-8s  %-18s  %-12s  %-14s  %s", r.GetSeq(), when(r.GetTime()), tool.Name(r.GetKind()),
+		c.out.line("%5d  %s  %-8s  %-18s  %-12s  %-14s  %s", r.GetSeq(), display.When(r.GetTime()), tool.Name(r.GetKind()),
 			r.GetCaller(), cmp.Or(name(r.GetWorkspaceId()), "-"), r.GetAction(), detail)
 	}
 	return nil
@@ -178,13 +179,7 @@ func (c *cli) verifyCommand() *cobra.Command {
 			return c.done(tool.JSON(reply), "The chain of %d records is intact, and ends at %s.%s", reply.GetRecords(), reply.GetHeadHash(),
 				choose(request.GetHash() != "", fmt.Sprintf(" Record %d has the hash.", reply.GetMatchedSeq()), ""))
 		})
-	cmd.Flags().Func("hash", "a receipt's audit_hash: the chain must hold `HASH`", func(text string) error {
-		// An unset shell variable must not pass for a hash that was found.
-		if request.Hash = text; text == "" {
-			return errEmpty
-		}
-		return nil
-	})
+	cmd.Flags().Func("hash", "a receipt's audit_hash: the chain must hold `HASH`", setText(&request.Hash))
 	cmd.Flags().Uint64Var(&request.Seq, "seq", 0, "a receipt's audit_seq: record `N` must have the hash")
 	return cmd
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"paddock/internal/adminctl/display"
 	"paddock/internal/fault"
 	"paddock/internal/local"
 	"paddock/internal/pb"
@@ -27,7 +28,7 @@ func (c *cli) statusCommand() *cobra.Command {
 			}
 			c.out.table([][]string{
 				{"executor", fmt.Sprintf("%s, process %d, started %s%s", status.GetVersion(), status.GetPid(),
-					choose(status.GetOnDemand(), "on demand ", ""), when(status.GetStarted()))},
+					choose(status.GetOnDemand(), "on demand ", ""), display.When(status.GetStarted()))},
 				{"state", status.GetStateDir()},
 				{"kill switch", choose(status.GetKilled(), "THROWN: every call is refused until `adminctl resume`", "not thrown")},
 				{"passphrase", choose(status.GetPassphraseSet(), "set", "not set: nothing can be widened until `adminctl passphrase set`")},

@@ -1,11 +1,13 @@
 package adminctl
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"paddock/internal/adminctl/display"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
 )
@@ -29,9 +31,12 @@ func (c *cli) listJobs(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	rows := [][]string{{"ID", "STATE", "STARTED", "WORKSPACE", "COMMAND"}}
+	rows := [][]string{{"ID", "STATE", "STARTED", "WORKSPACE", "WHERE", "COMMAND"}}
 	for _, job := range reply.GetJobs() {
-		rows = append(rows, []string{job.GetId(), state(job), when(job.GetStarted()), name(job.GetWorkspaceId()), job.GetCommand()})
+		rows = append(rows, []string{
+			job.GetId(), state(job), display.When(job.GetStarted()), name(job.GetWorkspaceId()),
+			cmp.Or(display.Outside(job), "sandbox"), job.GetCommand(),
+		})
 	}
 	c.out.table(rows)
 	return nil

@@ -14,6 +14,7 @@ import (
 	"paddock/internal/local"
 	"paddock/internal/pb"
 	"paddock/internal/sandbox/native"
+	"paddock/internal/unconfined"
 )
 
 const (
@@ -48,7 +49,9 @@ func (c *cli) kill(ctx context.Context, stop bool) error {
 	answered := askErr == nil
 	var endErr, stopErr error
 	if !answered {
-		_, endErr = native.EndRecorded(c.executor.State.Sandboxes())
+		_, boxErr := native.EndRecorded(c.executor.State.Sandboxes())
+		_, hostErr := unconfined.EndRecorded(c.executor.State.HostJobs())
+		endErr = errors.Join(boxErr, hostErr)
 	}
 	if stop {
 		stopErr = c.forceStop(ctx, answered)

@@ -5,17 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
 	"unicode"
 	"unicode/utf16"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"paddock/internal/adminctl/display"
 	"paddock/internal/tool"
 )
 
@@ -33,13 +30,13 @@ func (p *printer) verbatim(text string) {
 }
 
 func (p *printer) line(format string, args ...any) {
-	p.verbatim(escape(fmt.Sprintf(format, args...), "") + "\n")
+	p.verbatim(display.Escape(fmt.Sprintf(format, args...), "") + "\n")
 }
 
 // block writes text that keeps its own lines and tabs.
 func (p *printer) block(text string) {
 	text = strings.ReplaceAll(text, "\r\n", "\n")
-	p.verbatim(escape(strings.TrimSuffix(text, "\n"), "\n\t") + "\n")
+	p.verbatim(display.Escape(strings.TrimSuffix(text, "\n"), "\n\t") + "\n")
 }
 
 func (p *printer) table(rows [][]string) {
@@ -48,7 +45,7 @@ func (p *printer) table(rows [][]string) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = escape(cell, "")
+			cells[i] = display.Escape(cell, "")
 		}
 		fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}
@@ -71,21 +68,6 @@ func (p *printer) json(encoded []byte) {
 		}
 	}
 	p.verbatim(text.String() + "\n")
-}
-
-// escape spells out what is not a visible character, except those in keep.
-func escape(text, keep string) string {
-	var out strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		if (unicode.IsGraphic(r) && r != utf8.RuneError) || strings.ContainsRune(keep, r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	return out.String()
 }
 
 // done ends a command with its JSON, or with one sentence.
@@ -125,8 +107,6 @@ func withMember(object []byte, name string, value []byte) []byte {
 	}
 	return fmt.Appendf(object, "%q:%s}", name, value)
 }
-
-func when(t *timestamppb.Timestamp) string { return t.AsTime().Local().Format(time.DateTime) }
 
 func choose(condition bool, yes, no string) string {
 	if condition {

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"paddock/internal/adminctl/display"
 	"paddock/internal/fault"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
@@ -15,17 +16,9 @@ func (c *cli) workspaces(ctx context.Context) ([]*pb.Workspace, error) {
 	return reply.GetWorkspaces(), err
 }
 
-// workspaceNames gives a function from an id to a name. A removed workspace keeps its id.
 func (c *cli) workspaceNames(ctx context.Context) (func(id string) string, error) {
 	registered, err := c.workspaces(ctx)
-	return func(id string) string {
-		for _, w := range registered {
-			if w.GetId() == id {
-				return w.GetName()
-			}
-		}
-		return id
-	}, err
+	return display.Names(registered), err
 }
 
 // resolve turns what the operator typed for a workspace into an absolute path.

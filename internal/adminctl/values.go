@@ -36,11 +36,6 @@ func parseDuration(text string) (time.Duration, error) {
 	return total, nil
 }
 
-// formatDuration leaves out the zero units that time.Duration ends with.
-func formatDuration(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
-}
-
 func parseSize(text string) (uint64, error) {
 	size, err := humanize.ParseBytes(text)
 	// The library drops commas, and would read 1,5GB as 15GB.
@@ -56,6 +51,14 @@ func parseCount(text string) (uint32, error) {
 		return 0, errors.New("it must be a whole number above zero")
 	}
 	return uint32(count), nil
+}
+
+func parsePort(text string) (uint32, error) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || port == 0 {
+		return 0, errors.New("a port must be a number from 1 to 65535")
+	}
+	return uint32(port), nil
 }
 
 // parseTime reads a moment, in now's zone unless it names one, or a length of

@@ -1,19 +1,25 @@
 package adminctl
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 
+	"paddock/internal/adminctl/display"
 	"paddock/internal/fault"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
 )
+
+const runtimesPerLine = 4
 
 func (c *cli) workspaceCommand() *cobra.Command {
 	return group("workspace", "Manage the directories that clients may work in; DIR is a path, a name or an id",
@@ -60,7 +66,9 @@ func (c *cli) addCommand() *cobra.Command {
 func (c *cli) setCommand() *cobra.Command {
 	request := &pb.UpdateWorkspaceRequest{}
 	cmd := command("set DIR", "Change a workspace's settings (widening needs the passphrase)",
-		"adminctl workspace set . --read-only --expires 8h\nadminctl workspace set shop --hide 'dumps/**' --memory 8GiB",
+		"adminctl workspace set . --read-only --expires 8h\nadminctl workspace set shop --hide 'dumps/**' --memory 8GiB\n"+
+			"adminctl workspace set . --network packages,'*.example.com:443' --forward 3000\n"+
+			"adminctl workspace set . --ask git_write --deny '*:customers/**'",
 		c.inWorkspace(func(ctx context.Context, workspace string, _ []string) error {
 			if proto.Size(request.GetChange()) == 0 {
 				return fault.New(fault.InvalidArgument, "no setting is given").WithHint("see `adminctl workspace set --help`")
@@ -109,13 +117,16 @@ func (c *cli) showWorkspace(ctx context.Context, workspace string, _ []string) e
 	rows := describe(reply.GetWorkspace())
 	rows = labelled(rows, "problem", reply.GetProblem())
 	rows = labelled(rows, "trash", reply.GetTrashDir())
+	for line := range slices.Chunk(reply.GetModelRuntimes(), runtimesPerLine) {
+		rows = labelled(rows, choose(line[0] == reply.GetModelRuntimes()[0], "denied-runtimes", ""), strings.Join(line, ", "))
+	}
 	rows = labelled(rows, "protected", reply.GetProtected()...)
 	rows = labelled(rows, "hidden", reply.GetHidden()...)
 	for _, file := range reply.GetQuarantined() {
 		rows = labelled(rows, "quarantined", fmt.Sprintf("%s (%s): %s", file.GetPath(), file.GetId(), file.GetReason()), "kept at "+file.GetKeptAt())
 	}
 	for _, notice := range reply.GetNotices() {
-		rows = labelled(rows, "notice", when(notice.GetTime())+" "+notice.GetText())
+		rows = labelled(rows, "notice", display.When(notice.GetTime())+" "+notice.GetText())
 	}
 	c.out.table(rows)
 	return nil
@@ -129,8 +140,11 @@ func describe(w *pb.Workspace) [][]string {
 		{"path", w.GetPath() + choose(w.GetScratch(), " (scratch)", "")},
 		{"access", access(w)},
 		{"expires", expiry(w)},
-		{"job-timeout", formatDuration(limits.GetJobTimeout().AsDuration())},
-		{"max-job-timeout", formatDuration(limits.GetMaxJobTimeout().AsDuration())},
+		{"network", network(settings.GetNetwork())},
+		{"trusted-host", choose(settings.GetTrustedHost(), "on: a job may run outside the sandbox", "off")},
+		{"model-runtimes", modelRuntimes(settings.GetModelRuntimes())},
+		{"job-timeout", display.Duration(limits.GetJobTimeout().AsDuration())},
+		{"max-job-timeout", display.Duration(limits.GetMaxJobTimeout().AsDuration())},
 		{"memory", humanize.IBytes(limits.GetMemoryBytes())},
 		{"processes", fmt.Sprint(limits.GetProcesses())},
 		{"live-jobs", fmt.Sprint(limits.GetLiveJobs())},
@@ -139,7 +153,34 @@ func describe(w *pb.Workspace) [][]string {
 	rows = labelled(rows, "git", w.GetRepository().GetGitDir())
 	rows = labelled(rows, "hide", settings.GetHide()...)
 	rows = labelled(rows, "unhide", settings.GetUnhide()...)
-	return labelled(rows, "expose", settings.GetExpose()...)
+	rows = labelled(rows, "expose", settings.GetExpose()...)
+	rows = labelled(rows, "deny-host", settings.GetDenyHosts()...)
+	for _, forward := range settings.GetForwards() {
+		rows = labelled(rows, "forward", fmt.Sprintf("a job's port %d at 127.0.0.1:%d", forward.GetJobPort(), forward.GetHostPort()))
+	}
+	for _, rule := range settings.GetRules() {
+		rows = labelled(rows, "rule", tool.Name(rule.GetVerdict())+" "+rule.GetTool()+choose(rule.GetPath() == "", "", ":"+rule.GetPath()))
+	}
+	return rows
+}
+
+func network(setting *pb.Network) string {
+	entries := setting.GetHosts()
+	if setting.GetPublic() {
+		entries = append([]string{"public"}, entries...)
+	}
+	return cmp.Or(strings.Join(entries, ", "), "off")
+}
+
+func modelRuntimes(setting *pb.ModelRuntimes) string {
+	text := choose(setting.GetAllowed(), "allowed", "denied")
+	if added := setting.GetAdded(); len(added) > 0 {
+		text += "; added: " + strings.Join(added, ", ")
+	}
+	if removed := setting.GetRemoved(); len(removed) > 0 {
+		text += "; removed: " + strings.Join(removed, ", ")
+	}
+	return text
 }
 
 // labelled appends a row for each value that is not empty, with the label on the first.
@@ -166,7 +207,7 @@ func expiry(w *pb.Workspace) string {
 	if expires == nil {
 		return "never"
 	}
-	return when(expires) + choose(expired(w), " (expired)", "")
+	return display.When(expires) + choose(expired(w), " (expired)", "")
 }
 
 func (c *cli) removeWorkspace(ctx context.Context, workspace string, _ []string) error {
