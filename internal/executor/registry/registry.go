@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"paddock/internal/executor/git"
 	"paddock/internal/executor/store"
 	"paddock/internal/fault"
 	"paddock/internal/paths"
@@ -138,6 +139,25 @@ func (r *Registry) Update(ref string, change *pb.SettingsChange, review Review) 
 		return before, after, r.widen(after)
 	}
 	return before, after, r.narrow(after)
+}
+
+// Pin makes the repository at a workspace's top its own. Files that a repository
+// tracks are not hidden, so the caller must know that no job made this one.
+func (r *Registry) Pin(id string) (*pb.Workspace, error) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	ws, err := r.Find(id)
+	if err != nil {
+		return nil, err
+	}
+	ws = proto.CloneOf(ws)
+	if ws.Repository, err = git.At(ws.GetPath()); err != nil {
+		return nil, err
+	}
+	if ws.GetRepository() == nil {
+		return nil, fault.New(fault.NotFound, "there is no repository at the top of the workspace %s", ws.GetName()).WithHint("git_write init makes one")
+	}
+	return ws, r.widen(ws)
 }
 
 // Remove marks a workspace as removed. Its record stays, so that no client brings it back.
