@@ -4,6 +4,7 @@
 package secret
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,26 +27,36 @@ func newRule(keywords, pattern string) rule {
 const (
 	secretName = `(?:secret|token|passw(?:or)?d|passphrase|(?:api|access|private)[_-]?key|credentials?)`
 	// A value stops at shell syntax, so that masking cannot keep a command out of a record.
-	syntax    = "\\n\"'`&;|<>()"
-	value     = `["']([^` + syntax + `$][^` + syntax + `]*)["']|["']?([^\s` + syntax + `,$=-][^\s` + syntax + `,]*)`
-	nameWords = "secret token passw passphrase key credential"
+	syntax = "\\n\"'`&;|<>()"
+	// A quote is escaped where JSON sits in a quoted argument or in other JSON.
+	quote = `\\*["']`
+	// Between escaped quotes only one word is masked, since a shell would run the next.
+	value = `["']([^` + syntax + `$][^` + syntax + `]*)["']|(?:` + quote + `)?([^\s` + syntax + `,$=\\-](?:\\*[^\s` + syntax + `,\\])*)`
+	// These programs take a password as -pPASSWORD.
+	shortFlagPrograms = `(?:mysql\w*|mariadb[\w-]*)`
+	nameWords         = "secret token passw passphrase key credential"
 )
 
 var rules = []rule{
 	newRule("-----begin", `(-----BEGIN[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?:(?:\s|\\n)*(?:[\w+/=]{16,}|[\w-]+: [\w,-]+))*(?:(?:\s|\\n)*[\w+/=]*(?:\s|\\n)*-----END[A-Z0-9 ]*-----)?)`),
 	newRule("://", `://[^\s/:@]*:([^\s/`+syntax+`]+)@`),
-	newRule("bearer basic token", `(?i)(?:authorization["']?\s*[:=]\s*["']?(?:basic|token)|\bbearer)\s+([\w.~+/=-]{8,})`),
+	newRule("bearer basic token", `(?i)(?:authorization(?:`+quote+`)?\s*[:=]\s*(?:`+quote+`)?(?:basic|token)|\bbearer)\s+([\w.~+/=-]{8,})`),
 	newRule("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- npm_ pypi- hf_",
 		`\b(gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w.-]{20,}|npm_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}|hf_[A-Za-z0-9]{30,})`),
 	newRule("sk- k_live_ k_test_ xox aiza", `\b(sk-[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|xox[a-z]-[\w-]{10,}|AIza[\w-]{35})`),
 	newRule("akia asia", `\b((?:AKIA|ASIA)[A-Z0-9]{16})\b`),
 	newRule("eyj", `\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)`),
-	newRule(nameWords, `(?i)`+secretName+`(?:[_-]?key)?["']?(?:\s*=\s*|:\s+|["']:)(?:`+value+`)`),
+	newRule(nameWords, `(?i)`+secretName+`(?:[_-]?key)?(?:(?:`+quote+`)?\s*=\s*|:\s+|`+quote+`\s*:\s*)(?:`+value+`)`),
 	newRule(nameWords, `(?i)--[\w-]*`+secretName+`\s+(?:`+value+`)`),
+	newRule("mysql mariadb", `\b`+shortFlagPrograms+`(?:\s(?:[^\n|;&]|\\\n)*?)??\s-p(?:`+value+`)`),
+	newRule("sshpass", `\bsshpass\s+-p\s*(?:`+value+`)`),
 	newRule("curl", `\bcurl\b[^\n|;]*\s(?:-u\s*|--user[ =])["']?[^\s:"']*:([^\s`+syntax+`]+)`),
 }
 
-var secretFlag = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^--[\w-]*` + secretName + `$`) })
+var (
+	secretFlag       = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^--[\w-]*` + secretName + `$`) })
+	shortFlagProgram = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + shortFlagPrograms + `$`) })
+)
 
 // Mask replaces each credential that it recognises. Ordinary hashes stay.
 func Mask(text string) string {
@@ -58,13 +69,29 @@ func Mask(text string) string {
 	return text
 }
 
-// MaskArgument masks one word of an argument list, given the word before it.
-func MaskArgument(previous, word string) string {
-	if strings.HasPrefix(previous, "--") && secretFlag().MatchString(previous) {
+// Words masks an argument list, one word after another.
+type Words struct {
+	previous string
+	// shortFlag is set once a word has named a program that takes -pPASSWORD.
+	shortFlag bool
+}
+
+// Mask masks the next word.
+func (w *Words) Mask(word string) string {
+	previous, program := w.previous, path.Base(word)
+	w.previous = word
+	w.shortFlag = w.shortFlag || strings.HasPrefix(program, "m") && shortFlagProgram().MatchString(program)
+	switch {
+	case strings.HasPrefix(previous, "--") && secretFlag().MatchString(previous):
 		return masked
+	case w.shortFlag && len(word) > len("-p") && strings.HasPrefix(word, "-p"):
+		return "-p" + masked
 	}
 	return Mask(word)
 }
+
+// MaskArgument masks one word of an argument list, given the word before it.
+func MaskArgument(previous, word string) string { return (&Words{previous: previous}).Mask(word) }
 
 func (r rule) mask(text string) string {
 	var out strings.Builder
