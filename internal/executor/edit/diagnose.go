@@ -19,6 +19,7 @@ const maxRetryBytes = 3000
 
 // Miss says why some text is not in a document.
 type Miss struct {
+	// Cause quotes no line, since the audit log keeps it.
 	Cause string
 	// Line is where the nearest text starts, or 0.
 	Line int
@@ -26,10 +27,14 @@ type Miss struct {
 	Text string
 	// advice replaces the usual hint.
 	advice string
+	// contrast quotes the line that differs, to start the hint with.
+	contrast string
 }
 
 // Hint says how to try again, given what the caller calls the text that it looked for.
-func (m Miss) Hint(subject string) string {
+func (m Miss) Hint(subject string) string { return m.contrast + m.remedy(subject) }
+
+func (m Miss) remedy(subject string) string {
 	switch {
 	case m.advice != "":
 		return m.advice
@@ -128,7 +133,9 @@ func differingLine(text []byte, start, end int, old []byte) Miss {
 	line := func(in []byte) string {
 		return tool.Clip(strings.TrimSuffix(string(in[from:lineEnd(in, from)]), "\n"), quoted)
 	}
-	miss.Cause = fmt.Sprintf("the closest line is %d, which reads `%s` instead of `%s`", lineNumber(text, start+from), line(found), line(old))
+	number := lineNumber(text, start+from)
+	miss.Cause = fmt.Sprintf("the closest line is %d, and its text differs", number)
+	miss.contrast = fmt.Sprintf("line %d reads `%s` instead of `%s`; ", number, line(found), line(old))
 	return miss
 }
 

@@ -139,6 +139,16 @@ func TestDiagnosis(t *testing.T) {
 	}
 }
 
+// The audit log keeps an error's message, and not its hint.
+func TestOnlyTheHintQuotesALine(t *testing.T) {
+	miss := fault.From(open(t, "one\nthe password is hunter2\n", "").Replace("the password is swordfish", "x", false))
+	for _, word := range []string{"hunter2", "swordfish"} {
+		if strings.Contains(miss.Message, word) || !strings.Contains(miss.Hint, word) {
+			t.Errorf("%q is misplaced in %s", word, miss.Line())
+		}
+	}
+}
+
 func pieces(parts ...string) *rapid.Generator[string] {
 	return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(parts), 0, 30), func(drawn []string) string { return strings.Join(drawn, "") })
 }

@@ -126,7 +126,7 @@ func TestRefusals(t *testing.T) {
 		{header + "@@ -900 +900 @@\n-x\n+z\n", fault.Conflict, "fits at lines 1 and 3"},
 		{header + "@@ -1 +1 @@\n-x\n+z\n@@ -2 +2 @@\n-last line\n", fault.Conflict, "fits at lines 1 and 3"},
 		{header + "@@\n x\n-    y\n+z\n", fault.Conflict, "line 2 differs in tabs versus spaces"},
-		{header + "@@\n-last\n+first\n", fault.Conflict, "reads `last line` instead of `last`"},
+		{header + "@@\n-last\n+first\n", fault.Conflict, "the closest line is 4"},
 		{header + "@@\n x\n-final line\n+last line\n", fault.Conflict, "already applied"},
 		{header + "@@\n-last line\n...\n+z\n", fault.Conflict, "does not fit"},
 		{header + "@@\n+z\n", fault.Conflict, "no context"},
