@@ -13,6 +13,9 @@ const (
 	DefaultWait       = 25 * time.Second
 	MaxWait           = 45 * time.Second
 
+	// MaxListBytes bounds the text of one list, such as a command's arguments, so that the audit log can keep it whole.
+	MaxListBytes = 256 << 10
+
 	minReplyBytes = 600
 	// firstLineBytes is room for a first line's fixed fields: ids, hashes and counts.
 	firstLineBytes = 350

@@ -25,6 +25,10 @@ type Encoder struct {
 	Skip func(protoreflect.FieldDescriptor) bool
 	// Text rewrites each string that a field holds.
 	Text func(protoreflect.FieldDescriptor, string) string
+	// Key rewrites each key of a map.
+	Key func(string) string
+	// MaxItems, unless zero, cuts a longer list or map, and ends it with a count of the rest.
+	MaxItems int
 }
 
 // Encode writes the message.
@@ -80,23 +84,44 @@ func (w *writer) field(field protoreflect.FieldDescriptor, value protoreflect.Va
 		}
 		slices.SortFunc(keys, func(a, b protoreflect.MapKey) int { return strings.Compare(a.String(), b.String()) })
 		w.out.WriteByte('{')
-		for _, key := range keys {
-			w.key(key.String())
+		kept, rest := w.cut(len(keys))
+		for _, key := range keys[:kept] {
+			name := key.String()
+			if w.Key != nil {
+				name = w.Key(name)
+			}
+			w.key(name)
 			w.value(field, field.MapValue(), value.Map().Get(key))
+		}
+		if rest != "" {
+			w.key(rest)
+			w.string("")
 		}
 		w.out.WriteByte('}')
 	case field.IsList():
 		w.out.WriteByte('[')
-		for i := range value.List().Len() {
+		kept, rest := w.cut(value.List().Len())
+		for i := range kept {
 			if i > 0 {
 				w.out.WriteByte(',')
 			}
 			w.value(field, field, value.List().Get(i))
 		}
+		if rest != "" {
+			w.out.WriteByte(',')
+			w.string(rest)
+		}
 		w.out.WriteByte(']')
 	default:
 		w.value(field, field, value)
 	}
+}
+
+func (w *writer) cut(items int) (kept int, rest string) {
+	if w.MaxItems == 0 || items <= w.MaxItems {
+		return items, ""
+	}
+	return w.MaxItems, "(" + strconv.Itoa(items-w.MaxItems) + " more)"
 }
 
 // value writes one value of field. Its type is that of kind, which differs from field in a map.

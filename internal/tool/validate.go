@@ -42,7 +42,13 @@ func validateField(field protoreflect.FieldDescriptor, value protoreflect.Value,
 		if err := checkSize(field, list.Len(), "items", where); err != nil {
 			return err
 		}
+		text := 0
 		for i := range list.Len() {
+			if field.Kind() == protoreflect.StringKind {
+				if text += len(list.Get(i).String()); text > MaxListBytes {
+					return fault.New(fault.TooLarge, "argument %q has more than %d bytes", where, MaxListBytes).WithHint("put long text in a file")
+				}
+			}
 			if err := validateValue(field, list.Get(i), fmt.Sprintf("%s[%d]", where, i)); err != nil {
 				return err
 			}

@@ -1,7 +1,9 @@
 package audit
 
 import (
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,6 +11,7 @@ import (
 	"paddock/internal/executor/store/storetest"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
+	"paddock/internal/tool"
 )
 
 func filled(t *testing.T, records int) *Log {
@@ -78,14 +81,43 @@ func TestSummariesFollowTheOptions(t *testing.T) {
 		Arguments(&pb.EditFilesRequest{Edits: []*pb.Edit{{Path: "a", Old: "x"}}}):             `{"edits":[{"path":"a","old":"` + hashOfX + `"}]}`,
 		Arguments(&pb.SetPassphraseRequest{NewPassphrase: []byte("x")}):                       `{}`,
 		Arguments(&pb.RunJobRequest{Argv: []string{"a", "--token", "x", "b"}}):                `{"argv":["a","--token","[masked]","b"]}`,
+		Arguments(&pb.RunJobRequest{Argv: []string{"env", "-pa", "/bin/mysql", "-px", "-p"}}): `{"argv":["env","-pa","/bin/mysql","-p[masked]","-p"]}`,
+		Arguments(&pb.RunJobRequest{Env: map[string]string{"API_TOKEN": "x"}}):                `{"env":{"API_TOKEN":"` + hashOfX + `"}}`,
 		Result(&pb.EditFilesResponse{Files: []*pb.ChangedFile{{Path: "a"}}, Diff: "content"}): `{"files":[{"path":"a"}]}`,
 	} {
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
-	huge := strings.Repeat("x", 100<<10)
-	if got := Arguments(&pb.RunJobRequest{Argv: []string{huge, huge, huge, huge, "last"}}); len(got) > maxKeptBytes || !strings.Contains(got, "last") {
-		t.Errorf("a huge request is kept in %d bytes", len(got))
+}
+
+func TestTheLongestValidCommandIsKeptWhole(t *testing.T) {
+	const end = "; rm -rf src"
+	padded := func(size int) string { return strings.Repeat("😀", (size-len(end))/4) + end }
+	request := &pb.RunJobRequest{Command: padded(120_000), Argv: []string{padded(tool.MaxListBytes / 2), padded(tool.MaxListBytes / 2)}}
+	if err := tool.Validate(request); err != nil || strings.Count(Arguments(request), end) != 3 {
+		t.Errorf("part of it is missing: %v", err)
+	}
+	request.Argv = append(request.Argv, "one more")
+	if err := tool.Validate(request); !fault.Is(err, fault.TooLarge) {
+		t.Errorf("a longer one got %v", err)
+	}
+}
+
+func TestAnyRequestMakesASmallRecord(t *testing.T) {
+	huge, token := strings.Repeat("x", 1<<20), "ghp_"+strings.Repeat("a1B2", 9)
+	many := map[string]string{}
+	for i := range 50_000 {
+		many[fmt.Sprint("NAME", i)] = ""
+	}
+	for says, request := range map[string]*pb.RunJobRequest{
+		"last":          {Argv: []string{huge, huge, "last"}},
+		"1048576 bytes": {Env: map[string]string{huge: "", token: "", "PASSWORD=" + token: ""}},
+		"(45904 more)":  {Env: many},
+		"(995904 more)": {Argv: slices.Repeat([]string{"word"}, 1_000_000)},
+	} {
+		if got := Arguments(request); len(got) > maxKeptBytes || !json.Valid([]byte(got)) || !strings.Contains(got, says) || strings.Contains(got, token) {
+			t.Errorf("want %q, got %d bytes: %.300s", says, len(got), got)
+		}
 	}
 }

@@ -13,9 +13,13 @@ import (
 	"paddock/internal/tool"
 )
 
-// maxKeptBytes bounds the text kept of one message. It holds the longest command
-// whole, so that padding cannot push part of one out of the record.
-const maxKeptBytes = 256 << 10
+// What is kept of one message. A valid command fits whole, so that padding cannot push
+// part of one out of the record. A refused request is recorded too, and can be far larger.
+const (
+	maxKeptBytes = 2 * tool.MaxListBytes
+	maxItems     = 4096
+	maxKeyBytes  = 256
+)
 
 // Arguments is a request as the log keeps it. A field with no audit option, which
 // only an operator's command can have, is kept.
@@ -36,8 +40,16 @@ func Result(reply proto.Message) string {
 }
 
 func summarise(message proto.Message, rule func(protoreflect.FieldDescriptor) pb.Audit) string {
-	room, previous := maxKeptBytes, ""
+	room, words := maxKeptBytes, secret.Words{}
 	return string(tool.Encoder{
+		MaxItems: maxItems,
+		// Two masked keys could be equal, and two digests cannot.
+		Key: func(key string) string {
+			if len(key) > maxKeyBytes || secret.Mask(key) != key {
+				return digest(key)
+			}
+			return key
+		},
 		Skip: func(field protoreflect.FieldDescriptor) bool { return rule(field) == pb.Audit_AUDIT_OMIT },
 		Text: func(field protoreflect.FieldDescriptor, text string) string {
 			if rule(field) == pb.Audit_AUDIT_DIGEST || len(text) > room {
@@ -47,9 +59,7 @@ func summarise(message proto.Message, rule func(protoreflect.FieldDescriptor) pb
 			if !field.IsList() {
 				return secret.Mask(text)
 			}
-			kept := secret.MaskArgument(previous, text)
-			previous = text
-			return kept
+			return words.Mask(text)
 		},
 	}.Encode(message))
 }
