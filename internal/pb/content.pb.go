@@ -714,9 +714,11 @@ type EditFilesResponse struct {
 	// The diff was cut to fit the reply; the change is whole.
 	Truncated bool `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	// How many changed files are left out of `files` to fit the reply.
-	MoreFiles     uint32 `protobuf:"varint,4,opt,name=more_files,json=moreFiles,proto3" json:"more_files,omitempty"`
-	Note          string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
-	Diff          string `protobuf:"bytes,14,opt,name=diff,proto3" json:"diff,omitempty"`
+	MoreFiles uint32 `protobuf:"varint,4,opt,name=more_files,json=moreFiles,proto3" json:"more_files,omitempty"`
+	Note      string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	// Those files, which only the audit log lists.
+	OtherFiles    []*ChangedFile `protobuf:"bytes,6,rep,name=other_files,json=otherFiles,proto3" json:"other_files,omitempty"`
+	Diff          string         `protobuf:"bytes,14,opt,name=diff,proto3" json:"diff,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -784,6 +786,13 @@ func (x *EditFilesResponse) GetNote() string {
 		return x.Note
 	}
 	return ""
+}
+
+func (x *EditFilesResponse) GetOtherFiles() []*ChangedFile {
+	if x != nil {
+		return x.OtherFiles
+	}
+	return nil
 }
 
 func (x *EditFilesResponse) GetDiff() string {
@@ -877,9 +886,11 @@ type PatchFilesResponse struct {
 	// The diff was cut to fit the reply; the change is whole.
 	Truncated bool `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	// How many changed files are left out of `files` to fit the reply.
-	MoreFiles     uint32 `protobuf:"varint,4,opt,name=more_files,json=moreFiles,proto3" json:"more_files,omitempty"`
-	Note          string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
-	Diff          string `protobuf:"bytes,14,opt,name=diff,proto3" json:"diff,omitempty"`
+	MoreFiles uint32 `protobuf:"varint,4,opt,name=more_files,json=moreFiles,proto3" json:"more_files,omitempty"`
+	Note      string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	// Those files, which only the audit log lists.
+	OtherFiles    []*ChangedFile `protobuf:"bytes,6,rep,name=other_files,json=otherFiles,proto3" json:"other_files,omitempty"`
+	Diff          string         `protobuf:"bytes,14,opt,name=diff,proto3" json:"diff,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -947,6 +958,13 @@ func (x *PatchFilesResponse) GetNote() string {
 		return x.Note
 	}
 	return ""
+}
+
+func (x *PatchFilesResponse) GetOtherFiles() []*ChangedFile {
+	if x != nil {
+		return x.OtherFiles
+	}
+	return nil
 }
 
 func (x *PatchFilesResponse) GetDiff() string {
@@ -1032,14 +1050,16 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"\vChangedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12\x18\n" +
-	"\adeleted\x18\x03 \x01(\bR\adeleted\"\xd0\x01\n" +
+	"\adeleted\x18\x03 \x01(\bR\adeleted\"\x94\x02\n" +
 	"\x11EditFilesResponse\x125\n" +
 	"\x05files\x18\x01 \x03(\v2\x17.paddock.v1.ChangedFileB\x06\xca\xf3\x18\x02\b\x01R\x05files\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1c\n" +
 	"\ttruncated\x18\x03 \x01(\bR\ttruncated\x12\x1d\n" +
 	"\n" +
 	"more_files\x18\x04 \x01(\rR\tmoreFiles\x12\x12\n" +
-	"\x04note\x18\x05 \x01(\tR\x04note\x12\x1a\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\x12B\n" +
+	"\vother_files\x18\x06 \x03(\v2\x17.paddock.v1.ChangedFileB\b\xca\xf3\x18\x04\b\x01\x10\x03R\n" +
+	"otherFiles\x12\x1a\n" +
 	"\x04diff\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04diff\"\xdb\x01\n" +
 	"\x11PatchFilesRequest\x12\x1e\n" +
 	"\x05patch\x18\x01 \x01(\tB\b\xc2\xf3\x18\x04\b\x02\x10\x01R\x05patch\x12\x1f\n" +
@@ -1049,14 +1069,16 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
 	"requestKeyB\n" +
 	"\n" +
-	"\b_wait_ms\"\xd1\x01\n" +
+	"\b_wait_ms\"\x95\x02\n" +
 	"\x12PatchFilesResponse\x125\n" +
 	"\x05files\x18\x01 \x03(\v2\x17.paddock.v1.ChangedFileB\x06\xca\xf3\x18\x02\b\x01R\x05files\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1c\n" +
 	"\ttruncated\x18\x03 \x01(\bR\ttruncated\x12\x1d\n" +
 	"\n" +
 	"more_files\x18\x04 \x01(\rR\tmoreFiles\x12\x12\n" +
-	"\x04note\x18\x05 \x01(\tR\x04note\x12\x1a\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\x12B\n" +
+	"\vother_files\x18\x06 \x03(\v2\x17.paddock.v1.ChangedFileB\b\xca\xf3\x18\x04\b\x01\x10\x03R\n" +
+	"otherFiles\x12\x1a\n" +
 	"\x04diff\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04diff*m\n" +
 	"\tWriteMode\x12\x1a\n" +
 	"\x16WRITE_MODE_UNSPECIFIED\x10\x00\x12\x15\n" +
@@ -1109,20 +1131,22 @@ var file_paddock_v1_content_proto_depIdxs = []int32{
 	0,  // 1: paddock.v1.WriteFileRequest.mode:type_name -> paddock.v1.WriteMode
 	5,  // 2: paddock.v1.EditFilesRequest.edits:type_name -> paddock.v1.Edit
 	7,  // 3: paddock.v1.EditFilesResponse.files:type_name -> paddock.v1.ChangedFile
-	7,  // 4: paddock.v1.PatchFilesResponse.files:type_name -> paddock.v1.ChangedFile
-	1,  // 5: paddock.v1.ContentService.ReadFile:input_type -> paddock.v1.ReadFileRequest
-	3,  // 6: paddock.v1.ContentService.WriteFile:input_type -> paddock.v1.WriteFileRequest
-	6,  // 7: paddock.v1.ContentService.EditFiles:input_type -> paddock.v1.EditFilesRequest
-	9,  // 8: paddock.v1.ContentService.PatchFiles:input_type -> paddock.v1.PatchFilesRequest
-	2,  // 9: paddock.v1.ContentService.ReadFile:output_type -> paddock.v1.ReadFileResponse
-	4,  // 10: paddock.v1.ContentService.WriteFile:output_type -> paddock.v1.WriteFileResponse
-	8,  // 11: paddock.v1.ContentService.EditFiles:output_type -> paddock.v1.EditFilesResponse
-	10, // 12: paddock.v1.ContentService.PatchFiles:output_type -> paddock.v1.PatchFilesResponse
-	9,  // [9:13] is the sub-list for method output_type
-	5,  // [5:9] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	7,  // 4: paddock.v1.EditFilesResponse.other_files:type_name -> paddock.v1.ChangedFile
+	7,  // 5: paddock.v1.PatchFilesResponse.files:type_name -> paddock.v1.ChangedFile
+	7,  // 6: paddock.v1.PatchFilesResponse.other_files:type_name -> paddock.v1.ChangedFile
+	1,  // 7: paddock.v1.ContentService.ReadFile:input_type -> paddock.v1.ReadFileRequest
+	3,  // 8: paddock.v1.ContentService.WriteFile:input_type -> paddock.v1.WriteFileRequest
+	6,  // 9: paddock.v1.ContentService.EditFiles:input_type -> paddock.v1.EditFilesRequest
+	9,  // 10: paddock.v1.ContentService.PatchFiles:input_type -> paddock.v1.PatchFilesRequest
+	2,  // 11: paddock.v1.ContentService.ReadFile:output_type -> paddock.v1.ReadFileResponse
+	4,  // 12: paddock.v1.ContentService.WriteFile:output_type -> paddock.v1.WriteFileResponse
+	8,  // 13: paddock.v1.ContentService.EditFiles:output_type -> paddock.v1.EditFilesResponse
+	10, // 14: paddock.v1.ContentService.PatchFiles:output_type -> paddock.v1.PatchFilesResponse
+	11, // [11:15] is the sub-list for method output_type
+	7,  // [7:11] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_content_proto_init() }

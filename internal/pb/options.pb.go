@@ -323,6 +323,8 @@ const (
 	Part_PART_BODY Part = 1
 	// An image block.
 	Part_PART_IMAGE Part = 2
+	// Only the audit log.
+	Part_PART_RECORD Part = 3
 )
 
 // Enum value maps for Part.
@@ -331,11 +333,13 @@ var (
 		0: "PART_UNSPECIFIED",
 		1: "PART_BODY",
 		2: "PART_IMAGE",
+		3: "PART_RECORD",
 	}
 	Part_value = map[string]int32{
 		"PART_UNSPECIFIED": 0,
 		"PART_BODY":        1,
 		"PART_IMAGE":       2,
+		"PART_RECORD":      3,
 	}
 )
 
@@ -687,12 +691,13 @@ const file_paddock_v1_options_proto_rawDesc = "" +
 	"AUDIT_KEEP\x10\x01\x12\x10\n" +
 	"\fAUDIT_DIGEST\x10\x02\x12\x0e\n" +
 	"\n" +
-	"AUDIT_OMIT\x10\x03*;\n" +
+	"AUDIT_OMIT\x10\x03*L\n" +
 	"\x04Part\x12\x14\n" +
 	"\x10PART_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tPART_BODY\x10\x01\x12\x0e\n" +
 	"\n" +
-	"PART_IMAGE\x10\x02:F\n" +
+	"PART_IMAGE\x10\x02\x12\x0f\n" +
+	"\vPART_RECORD\x10\x03:F\n" +
 	"\x04tool\x12\x1e.google.protobuf.MethodOptions\x18\xb8\x8e\x03 \x01(\v2\x10.paddock.v1.ToolR\x04tool:U\n" +
 	"\tauthority\x12\x1e.google.protobuf.MethodOptions\x18\xb9\x8e\x03 \x01(\x0e2\x15.paddock.v1.AuthorityR\tauthority:G\n" +
 	"\x03arg\x12\x1d.google.protobuf.FieldOptions\x18\xb8\x8e\x03 \x01(\v2\x14.paddock.v1.ArgumentR\x03arg:K\n" +
