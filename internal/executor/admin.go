@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"regexp"
@@ -13,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"paddock/internal/executor/audit"
+	"paddock/internal/executor/grant"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/socket"
@@ -27,6 +29,11 @@ type admin struct{ *executor }
 type command struct {
 	authority pb.Authority
 	action    string
+}
+
+// purposes complete "the passphrase is needed to", where a command's own name does not.
+var purposes = map[string]string{
+	"release_file": "put a quarantined file back", "add_grant": "add a grant", "approve": "approve a request", "unlock": "unlock the console",
 }
 
 var commandsByMethod = sync.OnceValue(func() map[string]command {
@@ -53,7 +60,7 @@ func (e *executor) interceptAdmin(ctx context.Context, request any, info *grpc.U
 
 	err := tool.Validate(typed)
 	if err == nil && cmd.authority == pb.Authority_AUTHORITY_WIDEN {
-		err = e.checkPassphrase(ctx, strings.ReplaceAll(cmd.action, "_", " "))
+		err = e.checkPassphrase(ctx, cmp.Or(purposes[cmd.action], cmd.action))
 	}
 	var reply proto.Message
 	if err == nil {
@@ -61,8 +68,13 @@ func (e *executor) interceptAdmin(ctx context.Context, request any, info *grpc.U
 	}
 	if cmd.authority != pb.Authority_AUTHORITY_READ {
 		record := &pb.AuditRecord{Action: cmd.action, Arguments: audit.Arguments(typed)}
-		if named, ok := reply.(interface{ GetWorkspace() *pb.Workspace }); ok {
-			record.WorkspaceId = named.GetWorkspace().GetId()
+		switch about := reply.(type) {
+		case interface{ GetWorkspace() *pb.Workspace }:
+			record.WorkspaceId = about.GetWorkspace().GetId()
+		case interface{ GetGrant() *pb.Grant }:
+			record.WorkspaceId, record.Message = about.GetGrant().GetWorkspaceId(), grant.Describe(about.GetGrant())
+		case *pb.DenyResponse:
+			record.WorkspaceId, record.Message = about.GetRequest().GetWorkspaceId(), grant.DescribeRequest(about.GetRequest())
 		}
 		// Narrowing must work with the disk full, and a widening has just been written to it.
 		_ = e.recordOperator(record, err)

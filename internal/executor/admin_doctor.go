@@ -21,6 +21,7 @@ func (a admin) Diagnose(ctx context.Context, _ *pb.DiagnoseRequest) (*pb.Diagnos
 		check("store", failed, a.store.Flush(), fmt.Sprintf("%d audit records in %s", a.audit.Len(), a.state.Store())),
 		check("kill switch", warning, a.checkLatch(), "not thrown"),
 		check("passphrase", warning, a.checkPassphraseSet(), "set"),
+		check("notifications", warning, a.desktop.Check(ctx), "requests raise one, unless PADDOCK_NOTIFICATIONS is off"),
 	}
 
 	probeDir := filepath.Join(a.state.Sandboxes(), ident.New("probe"))

@@ -38,10 +38,22 @@ func (a admin) review(ctx context.Context, change *pb.SettingsChange) registry.R
 	}
 }
 
+// settingsChanged ends whatever relied on what a workspace no longer allows.
 func (e *executor) settingsChanged(before, after *pb.Workspace) {
-	if before != nil && site.NeedsReopening(before, after) {
-		e.sites.Close(after.GetId(), fault.New(fault.Unavailable, "the operator changed the settings of the workspace %s", after.GetName()).
-			WithHint("workspace_info shows them; try again"))
+	if before == nil || after == nil {
+		return
+	}
+	why := fault.New(fault.Unavailable, "the operator changed the settings of the workspace %s", after.GetName()).
+		WithHint("workspace_info shows them; try again")
+	if site.NeedsReopening(before, after) {
+		e.sites.Close(after.GetId(), why)
+		return
+	}
+	e.sites.Refresh(after.GetId())
+	if !after.GetSettings().GetTrustedHost() {
+		e.jobs.EndAll(func(j *pb.Job) bool {
+			return j.GetWorkspaceId() == after.GetId() && j.GetProfile() == pb.JobProfile_JOB_PROFILE_TRUSTED_HOST
+		}, pb.JobState_JOB_STATE_STOPPED, "the operator turned trusted-host off")()
 	}
 }
 
@@ -56,6 +68,7 @@ func (e *executor) removeWorkspace(ref string) (*pb.Workspace, error) {
 		return nil, err
 	}
 	e.sites.Close(ws.GetId(), fault.From(registry.Usable(ws, time.Now())))
+	e.sweepGrants(time.Now())
 	return ws, errors.Join(err, e.sites.Discard(ws))
 }
 

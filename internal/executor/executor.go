@@ -14,12 +14,15 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"paddock/internal/executor/alert"
 	"paddock/internal/executor/audit"
 	"paddock/internal/executor/auth"
+	"paddock/internal/executor/grant"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/notice"
 	"paddock/internal/executor/registry"
@@ -34,6 +37,7 @@ import (
 	"paddock/internal/pb"
 	"paddock/internal/sandbox/native"
 	"paddock/internal/tool"
+	"paddock/internal/unconfined"
 )
 
 // executor is the running process's parts.
@@ -51,13 +55,17 @@ type executor struct {
 	tokens     auth.Tokens
 	passphrase *auth.Passphrase
 	registry   *registry.Registry
+	grants     *grant.Book
+	desktop    *alert.Desktop
 	notices    *notice.Board
 	host       *toolchain.Host
 	jobs       *job.Table
 	sites      *site.Sites
 
-	activity activity
-	killer   killer
+	activity    activity
+	killer      killer
+	live        liveCalls
+	unrecovered unrecovered
 	// floodLog thins out the records of calls that no caller's rate limit bounds.
 	floodLog *rate.Limiter
 }
@@ -94,14 +102,21 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	if e.registry, err = registry.Open(e.store, state, homes); err != nil {
 		return nil, err
 	}
+	if e.grants, err = grant.Open(e.store); err != nil {
+		return nil, err
+	}
+	e.sweepGrants(e.started)
 	e.replay, e.passphrase, e.notices = replay.New(e.store), auth.NewPassphrase(e.store), notice.New(e.store)
 	e.host = toolchain.Detect(ctx, toolchain.Config{Home: homes[0], State: state, Environ: os.Environ()})
+	e.desktop = &alert.Desktop{Operator: e.operator(), Off: strings.EqualFold(os.Getenv("PADDOCK_NOTIFICATIONS"), "off")}
 	e.sites = site.New(site.Config{
 		State: state, Store: e.store, Host: e.host, Binaries: binaries,
 		Workspace: e.registry.Get, Workspaces: e.registry.List, EndJobs: e.endJobs, Quarantined: e.quarantined,
 	})
 
-	if _, err := native.EndRecorded(state.Sandboxes()); err != nil {
+	_, sandboxedErr := native.EndRecorded(state.Sandboxes())
+	_, unconfinedErr := unconfined.EndRecorded(state.HostJobs())
+	if err := errors.Join(sandboxedErr, unconfinedErr); err != nil {
 		slog.Warn("ending what an earlier executor left running", "error", err)
 	}
 	if e.jobs, err = job.Open(job.Config{Store: e.store, LogDir: state.JobLogs(), Ended: e.jobEnded}); err != nil {
@@ -157,7 +172,9 @@ func (e *executor) remotes() remote.Service {
 }
 
 func (e *executor) close() error {
+	e.activity.stop()
 	e.sites.CloseAll(errStopping)
+	e.activity.running.Wait()
 	return errors.Join(e.store.Close(), e.latch.Close())
 }
 

@@ -26,7 +26,9 @@ func (e *executor) followLatch() int {
 	if thrown && !e.killer.halted {
 		e.killer.ended = e.jobs.Running()
 		e.tokens.RevokeAll()
+		// Sites first, so that what relied on a grant ends with the true reason.
 		e.sites.CloseAll(errKilled)
+		e.revokeAllGrants()
 		e.audit.Event("halted", "", errKilled.Message)
 	}
 	e.killer.halted = thrown
@@ -38,8 +40,25 @@ func (e *executor) resume() error {
 	e.followLatch()
 	e.killer.mu.Lock()
 	defer e.killer.mu.Unlock()
+	// A grant that came while the halt was under way goes too, and none may come back after a crash.
+	if e.latch.Thrown() {
+		e.revokeAllGrants()
+	}
+	if err := e.store.Flush(); err != nil {
+		return err
+	}
 	e.killer.halted = false
 	return e.latch.Reset()
+}
+
+// checkAdmitting refuses a call that a closing of all sites could miss.
+func (e *executor) checkAdmitting() error {
+	select {
+	case <-e.activity.stopping:
+		return errStopping
+	default:
+		return e.checkLatch()
+	}
 }
 
 func (e *executor) checkLatch() error {

@@ -2,15 +2,12 @@ package executor
 
 import (
 	"context"
-	"fmt"
-	"log/slog"
 
 	"google.golang.org/protobuf/proto"
 
 	"paddock/internal/executor/audit"
 	"paddock/internal/executor/replay"
 	"paddock/internal/executor/store"
-	"paddock/internal/executor/workspace"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
@@ -58,10 +55,14 @@ func (e *executor) mutate(ctx context.Context, p *passage) (proto.Message, error
 		journaled, attempt.Plan, attempt.Reply = true, plan, store.Encode(reply)
 		return e.store.Write(replay.Open(attempt))
 	}
+	p.call.JournalPush = func(plan *pb.PushPlan, reply proto.Message) error {
+		journaled, attempt.Push, attempt.Reply = true, plan, store.Encode(reply)
+		return e.store.Write(replay.Open(attempt))
+	}
 	reply, err := e.run(ctx, p)
 
-	// A call that was only told to come back later must be able to.
-	ran := !fault.Is(err, fault.RateLimited) && !fault.Is(err, fault.ApprovalRequired)
+	// A call that was only told to come back later, or with a grant, must be able to.
+	ran := err == nil || !fault.Is(err, fault.RateLimited) && !p.refused.Load()
 	ticket := e.conclude(attempt, reply, err, ran)
 	// The caller needs the result, whether or not the disk takes it: the intent is on record either way.
 	if (p.call.Keyed || journaled) && e.store.Wait(ticket) != nil && ran {
@@ -100,51 +101,4 @@ func (p *passage) replay(earlier *pb.Attempt) (proto.Message, error) {
 func storedReply(t *tool.Tool, attempt *pb.Attempt) (proto.Message, error) {
 	reply := t.Reply.New().Interface()
 	return reply, proto.Unmarshal(attempt.GetReply(), reply)
-}
-
-// recoverAttempts gives an outcome to every mutation that a crash left without one.
-func (e *executor) recoverAttempts(ctx context.Context) error {
-	var attempts []*pb.Attempt
-	if err := store.OpenAttempts.Each(e.store, "", func(_ string, a *pb.Attempt) { attempts = append(attempts, a) }); err != nil {
-		return err
-	}
-	for _, attempt := range attempts {
-		reply, ran, err := e.reconcile(ctx, attempt)
-		e.conclude(attempt, reply, err, ran)
-	}
-	return e.store.Flush()
-}
-
-func (e *executor) reconcile(ctx context.Context, attempt *pb.Attempt) (reply proto.Message, ran bool, err error) {
-	unknown := fault.New(fault.OutcomeUnknown, "the executor stopped while this call ran, and it will not be run again").
-		WithHint("check what it did; to run it again, use a new request_key")
-	t, err := tool.Named(attempt.GetTool())
-	if err != nil || t.GetScope() != pb.Scope_SCOPE_WRITE || attempt.GetWorkspaceId() == "" {
-		return nil, true, unknown
-	}
-	outcome, err := e.recoverFiles(ctx, attempt)
-	planned := attempt.GetPlan() != nil
-	switch {
-	case err == nil && planned && outcome == workspace.Landed:
-		reply, err := storedReply(t, attempt)
-		return reply, true, err
-	case err == nil && t.GetJournaled() && (planned && outcome == workspace.Untouched || !planned && attempt.GetRequestKey() != ""):
-		return nil, false, fault.New(fault.Unavailable, "the executor stopped before this call changed anything")
-	case err != nil:
-		slog.Warn("recovering a call", "request", attempt.GetRequestId(), "error", err)
-	}
-	if planned {
-		e.notify(attempt.GetWorkspaceId(), attempt.GetCaller(), fmt.Sprintf(
-			"the executor stopped during %s (%s), and its files have changed since, so it was neither finished nor undone", t.GetName(), attempt.GetRequestId()))
-	}
-	return nil, true, unknown
-}
-
-func (e *executor) recoverFiles(ctx context.Context, attempt *pb.Attempt) (outcome workspace.Outcome, err error) {
-	open, err := e.sites.Acquire(attempt.GetWorkspaceId())
-	if err != nil {
-		return outcome, err
-	}
-	defer open.Release()
-	return open.Dir.Recover(ctx, attempt.GetRequestId(), attempt.GetPlan())
 }

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -18,6 +21,7 @@ import (
 	"paddock/internal/executor/audit"
 	"paddock/internal/executor/auth"
 	"paddock/internal/executor/call"
+	"paddock/internal/executor/git"
 	"paddock/internal/executor/ident"
 	"paddock/internal/executor/registry"
 	"paddock/internal/executor/site"
@@ -39,6 +43,7 @@ var toolsByMethod = sync.OnceValue(func() map[string]*tool.Tool {
 type toolRequest interface {
 	proto.Message
 	GetWorkspace() string
+	GetWaitMs() uint32
 }
 
 // passage is one call on its way through the pipeline. Each step fills in more of it.
@@ -51,7 +56,10 @@ type passage struct {
 	// caller is set once the call is authenticated and within its rate limit.
 	caller *auth.Caller
 	call   call.Call
-	site   *site.Site
+	// site is set while the call is in it.
+	site *site.Site
+	// refused is set while the last grant that the call required was not given.
+	refused *atomic.Bool
 	// recorded is set once the call's intent is in the audit log.
 	recorded bool
 }
@@ -70,7 +78,7 @@ func (e *executor) interceptLocal(ctx context.Context, request any, info *grpc.U
 	}
 	defer e.activity.end()
 
-	p := &passage{tool: t, request: typed, handler: handler}
+	p := &passage{tool: t, request: typed, handler: handler, refused: new(atomic.Bool)}
 	p.call.ID, p.call.Started = ident.New("r"), time.Now()
 	p.receipt = &pb.Receipt{RequestId: p.call.ID, Host: e.hostname, Time: timestamppb.Now()}
 	reply, err := e.pass(ctx, p)
@@ -102,11 +110,14 @@ func (e *executor) pass(ctx context.Context, p *passage) (proto.Message, error) 
 	if err := e.selectWorkspace(p); err != nil {
 		return nil, err
 	}
+	if p.call.Workspace != nil {
+		p.call.Grants = e.grantsFor(p, p.call.Workspace)
+	}
 	if p.tool.GetReach() != pb.Reach_REACH_CALLER {
-		if err := e.enter(p); err != nil {
+		defer p.leave()
+		if err := e.enter(ctx, p); err != nil {
 			return nil, err
 		}
-		defer p.site.Release()
 	}
 	if err := checkSettings(p); err != nil {
 		return nil, err
@@ -195,23 +206,60 @@ func anyUsable(workspaces []*pb.Workspace) (err error) {
 // enter opens the workspace's site. Whoever takes authority away does so before
 // closing the site, so a call that still has it after entering is one that the
 // closing will end.
-func (e *executor) enter(p *passage) (err error) {
+func (e *executor) enter(ctx context.Context, p *passage) (err error) {
 	id := p.call.Workspace.GetId()
 	if p.site, err = e.sites.Acquire(id); err != nil {
 		return err
 	}
 	p.call.Workspace = e.registry.Get(id)
-	if err := errors.Join(e.checkLatch(), registry.Usable(p.call.Workspace, time.Now())); err != nil {
-		p.site.Release()
+	if err := errors.Join(e.checkAdmitting(), registry.Usable(p.call.Workspace, time.Now())); err != nil {
 		return err
 	}
+	if err := e.recoverFiles(ctx, id, p.site); err != nil {
+		return err
+	}
+	p.call.Init = func(create func(context.Context, *git.Runner) error) error { return e.initRepository(p, create) }
 	p.call.Dir, p.call.Guard, p.call.Git = p.site.Dir, p.site.Guard, p.site.Git
 	p.call.Launch = p.site.Launcher(slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE), p.call.Grants)
 	return nil
 }
 
+func (p *passage) leave() {
+	if p.site != nil {
+		p.site.Release()
+		p.site = nil
+	}
+}
+
+// initRepository is call.Call's Init. A running job could plant hooks in the new
+// repository before it is pinned and masked, so none may be left.
+func (e *executor) initRepository(p *passage, create func(context.Context, *git.Runner) error) error {
+	id := p.call.Workspace.GetId()
+	p.leave()
+	why := fault.New(fault.Unavailable, "git init gave the workspace %s a repository", p.call.Workspace.GetName()).WithHint("try again")
+	return e.sites.Alone(id, why, func(open *site.Site) error {
+		ws := e.registry.Get(id)
+		if err := errors.Join(e.checkAdmitting(), registry.Usable(ws, time.Now())); err != nil {
+			return err
+		}
+		if ws.GetSettings().GetReadOnly() {
+			return errReadOnly(ws)
+		}
+		if _, err := os.Lstat(filepath.Join(ws.GetPath(), ".git")); !errors.Is(err, os.ErrNotExist) {
+			return fault.New(fault.Conflict, "the workspace has a .git already").
+				WithHint("the operator can pin it with %s", fault.Command("adminctl", "workspace", "add", ws.GetPath()))
+		}
+		if err := create(context.Background(), open.Git); err != nil {
+			return err
+		}
+		_, err := e.registry.Pin(id)
+		return err
+	})
+}
+
 func checkSettings(p *passage) error {
-	if ws := p.call.Workspace; p.tool.GetScope() == pb.Scope_SCOPE_WRITE && ws.GetSettings().GetReadOnly() {
+	writes := p.tool.GetScope() == pb.Scope_SCOPE_WRITE || p.tool.GetScope() == pb.Scope_SCOPE_GIT && p.tool.Mutates()
+	if ws := p.call.Workspace; writes && ws.GetSettings().GetReadOnly() {
 		return errReadOnly(ws)
 	}
 	return nil
@@ -224,6 +272,7 @@ func errReadOnly(ws *pb.Workspace) *fault.Error {
 
 // run calls the handler.
 func (e *executor) run(ctx context.Context, p *passage) (proto.Message, error) {
+	defer e.live.add(p)()
 	if p.site != nil {
 		var unbind context.CancelFunc
 		ctx, unbind = p.site.Bind(ctx)
@@ -232,7 +281,7 @@ func (e *executor) run(ctx context.Context, p *passage) (proto.Message, error) {
 	reply, err := e.underRules(call.With(ctx, &p.call), p, func(ctx context.Context) (proto.Message, error) {
 		return handle(ctx, p.request, p.handler)
 	})
-	if why, closed := errors.AsType[*fault.Error](context.Cause(ctx)); closed && err != nil {
+	if why, closed := errors.AsType[*fault.Error](context.Cause(ctx)); closed && err != nil && p.site != nil {
 		return nil, why
 	}
 	return reply, err

@@ -136,6 +136,7 @@ func (e *executor) resetPassphrase() error {
 	if err := e.registry.TakeBackWidenings(); err != nil {
 		return err
 	}
+	e.revokeAllGrants()
 	e.store.Queue(auth.ForgetPassphrase())
 	return e.recordOperator(&pb.AuditRecord{Action: "reset_passphrase"}, nil)
 }

@@ -24,6 +24,8 @@ import (
 const (
 	// tick bounds how long a latch thrown without a word, or an expiry, goes unseen.
 	tick = 250 * time.Millisecond
+	// idleSite is how long an unused workspace keeps its sandboxes and its watches, of which a user has few.
+	idleSite = 30 * time.Minute
 	// lastReplies is how long clients get to read the answers to their last calls.
 	lastReplies = 2 * time.Second
 )
@@ -32,7 +34,7 @@ const (
 func (e *executor) localServer() *grpc.Server {
 	server := socket.Server(e.interceptLocal)
 	pb.RegisterSessionServiceServer(server, sessions{e})
-	pb.RegisterInfoServiceServer(server, info.Service{Sites: e.sites, Notices: e.notices, Hostname: e.hostname})
+	pb.RegisterInfoServiceServer(server, info.Service{Sites: e.sites, Notices: e.notices, Grants: e.grants, Hostname: e.hostname})
 	pb.RegisterContentServiceServer(server, content.Service{})
 	pb.RegisterFindServiceServer(server, find.Service{})
 	pb.RegisterManageServiceServer(server, manage.Service{})
@@ -78,6 +80,8 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 		case now := <-ticker.C:
 			e.followLatch()
 			e.endExpired(now, expired)
+			e.sweepGrants(now)
+			e.sites.CloseIdle(idleSite)
 			if e.onDemand {
 				e.activity.stopIfIdle(idleExit, e.jobs.Running)
 			}

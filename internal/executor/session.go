@@ -37,9 +37,12 @@ func (s sessions) OpenSession(_ context.Context, req *pb.OpenSessionRequest) (*p
 
 	caller, err := s.admit(req)
 	if s.floodLog.Allow() && s.store.Err() == nil {
-		s.audit.Append(withOutcome(&pb.AuditRecord{
-			Kind: pb.AuditKind_AUDIT_KIND_CALL, Caller: caller.ID, Action: "open_session", Arguments: audit.Arguments(req),
-		}, nil, err), nil)
+		record := &pb.AuditRecord{Kind: pb.AuditKind_AUDIT_KIND_CALL, Caller: caller.ID, Action: "open_session", Arguments: audit.Arguments(req)}
+		if dirs := req.GetDirectories(); len(dirs) == 1 {
+			known, _ := s.registry.FindEver(dirs[0]) // A refused directory may be no workspace at all.
+			record.WorkspaceId = known.GetId()
+		}
+		s.audit.Append(withOutcome(record, nil, err), nil)
 	}
 	if err != nil {
 		return nil, err
@@ -61,7 +64,8 @@ func (s sessions) admit(req *pb.OpenSessionRequest) (caller auth.Caller, err err
 
 	var resolved []string
 	var firstProblem error
-	for _, dir := range req.GetDirectories() {
+	// Of a directory and one inside it, only the first is registered, and that should be the one that holds both.
+	for _, dir := range slices.Sorted(slices.Values(req.GetDirectories())) {
 		resolved = append(resolved, registry.Resolve(dir))
 		ws, added, err := s.registry.Attach(dir)
 		if err != nil {

@@ -170,7 +170,7 @@ type WorkspaceInfo struct {
 	MoreNotices uint32 `protobuf:"varint,13,opt,name=more_notices,json=moreNotices,proto3" json:"more_notices,omitempty"`
 	// Why the head of a repository could not be read.
 	GitProblem string `protobuf:"bytes,14,opt,name=git_problem,json=gitProblem,proto3" json:"git_problem,omitempty"`
-	// The profiles that job_run takes here.
+	// The profiles that job_run takes here, if there is more than one.
 	Profiles []string `protobuf:"bytes,15,rep,name=profiles,proto3" json:"profiles,omitempty"`
 	// Such as "deny file_write:dist/**".
 	Rules []string `protobuf:"bytes,16,rep,name=rules,proto3" json:"rules,omitempty"`

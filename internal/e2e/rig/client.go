@@ -208,6 +208,7 @@ type Reply struct {
 	Error      string `json:"error"`
 	Message    string `json:"message"`
 	Hint       string `json:"hint"`
+	ApprovalID string `json:"approval_id"`
 	SHA256     string `json:"sha256"`
 	JobID      string `json:"job_id"`
 	State      string `json:"state"`

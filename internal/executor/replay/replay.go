@@ -120,7 +120,7 @@ func Close(attempt *pb.Attempt) []store.Change {
 	if attempt.GetRequestKey() == "" {
 		return []store.Change{Forget(attempt)}
 	}
-	attempt.Plan = nil
+	attempt.Plan, attempt.Push = nil, nil
 	return []store.Change{Forget(attempt), store.KeyedAttempts.Put(keyOf(attempt), attempt)}
 }
 

@@ -32,7 +32,7 @@ type Site struct {
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	users  sync.WaitGroup
+	users  users
 
 	network network
 

@@ -15,7 +15,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
+	"time"
 
 	"paddock/internal/executor/ident"
 	"paddock/internal/executor/store"
@@ -73,7 +75,10 @@ func (s *Sites) Acquire(id string) (*Site, error) {
 	slot := s.slot(id)
 	slot.mu.Lock()
 	defer slot.mu.Unlock()
+	return s.acquire(slot, id)
+}
 
+func (s *Sites) acquire(slot *slot, id string) (*Site, error) {
 	ws := s.config.Workspace(id)
 	root, err := os.Lstat(ws.GetPath())
 	if slot.site != nil && (err != nil || !os.SameFile(root, slot.site.root)) {
@@ -116,13 +121,53 @@ func (s *Sites) Close(id string, why *fault.Error) {
 	slot.close(why)
 }
 
+// Alone is Close, and then runs use on a site that nothing else enters.
+func (s *Sites) Alone(id string, why *fault.Error, use func(*Site) error) error {
+	slot := s.slot(id)
+	slot.mu.Lock()
+	defer slot.mu.Unlock()
+	slot.close(why)
+	site, err := s.acquire(slot, id)
+	if err != nil {
+		return err
+	}
+	defer slot.close(why)
+	defer site.Release()
+	return use(site)
+}
+
+// Refresh brings a workspace's site, if it is open, in line with settings that need no reopening.
+func (s *Sites) Refresh(id string) {
+	slot := s.slot(id)
+	slot.mu.Lock()
+	defer slot.mu.Unlock()
+	if slot.site != nil {
+		slot.site.refresh()
+	}
+}
+
+func (s *Sites) ids() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.slots))
+}
+
+// CloseIdle closes the sites that no call or job has used for so long.
+func (s *Sites) CloseIdle(d time.Duration) {
+	for _, id := range s.ids() {
+		if slot := s.slot(id); slot.mu.TryLock() {
+			if slot.site != nil && slot.site.users.idle(d) {
+				slot.close(fault.New(fault.Unavailable, "the workspace was idle"))
+			}
+			slot.mu.Unlock()
+		}
+	}
+}
+
 // CloseAll is Close for every workspace at once.
 func (s *Sites) CloseAll(why *fault.Error) {
-	s.mu.Lock()
-	ids := slices.Collect(maps.Keys(s.slots))
-	s.mu.Unlock()
 	var closing sync.WaitGroup
-	for _, id := range ids {
+	for _, id := range s.ids() {
 		closing.Go(func() { s.Close(id, why) })
 	}
 	closing.Wait()
@@ -167,12 +212,15 @@ func (s *Sites) CheckHide(ctx context.Context, ws *pb.Workspace, patterns []stri
 	return errors.Join(err, s.Discard(trial))
 }
 
-// Discard deletes what a removed workspace's sandboxes kept, and all of a scratch
+// Discard deletes what a removed workspace's sandboxes and mirror kept, and all of a scratch
 // workspace. Another's trash and quarantine stay, since they hold the operator's files.
 func (s *Sites) Discard(ws *pb.Workspace) error {
-	var dirs []string
-	for _, use := range []sandboxUse{forWriting, forReading, forGit} {
-		dirs = append(dirs, sandboxDir(s.config.State, ws, use))
+	dirs := []string{filepath.Join(s.config.State.Mirrors(), ws.GetId())}
+	sandboxes, _ := os.ReadDir(s.config.State.Sandboxes()) // There is none before the first sandbox.
+	for _, entry := range sandboxes {
+		if strings.HasPrefix(entry.Name(), ws.GetId()+"-") {
+			dirs = append(dirs, filepath.Join(s.config.State.Sandboxes(), entry.Name()))
+		}
 	}
 	if ws.GetScratch() {
 		dirs = append(dirs, filepath.Join(s.config.State.Scratch(), ws.GetId()),

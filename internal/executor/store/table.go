@@ -27,6 +27,9 @@ var (
 	OpenAttempts = table[pb.Attempt]("open-attempts")
 	// KeyedAttempts are finished mutations, keyed by caller, a slash and request key.
 	KeyedAttempts = table[pb.Attempt]("keyed-attempts")
+	// Grants and Requests are keyed by id.
+	Grants   = table[pb.Grant]("grants")
+	Requests = table[pb.ApprovalRequest]("requests")
 	// Operator holds the passphrase, under that word.
 	Operator = table[pb.Passphrase]("operator")
 )

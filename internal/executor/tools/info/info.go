@@ -3,10 +3,15 @@ package info
 
 import (
 	"context"
+	"fmt"
 	"runtime"
+	"slices"
+	"strconv"
 	"time"
 
 	"paddock/internal/executor/call"
+	"paddock/internal/executor/egress"
+	"paddock/internal/executor/grant"
 	"paddock/internal/executor/notice"
 	"paddock/internal/executor/registry"
 	"paddock/internal/executor/site"
@@ -22,10 +27,13 @@ var ruleFiles = []string{
 	"AGENTS.md", "CLAUDE.md", "GEMINI.md", ".cursorrules", ".windsurfrules", ".github/copilot-instructions.md", "CONTRIBUTING.md",
 }
 
+const maxNetworkBytes = 2000
+
 // Service implements pb.InfoServiceServer.
 type Service struct {
 	Sites    *site.Sites
 	Notices  *notice.Board
+	Grants   *grant.Book
 	Hostname string
 }
 
@@ -58,6 +66,7 @@ func (s Service) DescribeWorkspaces(ctx context.Context, req *pb.DescribeWorkspa
 		if err != nil {
 			return nil, err
 		}
+		s.addAuthority(described, registry.Match(workspaces, described.GetId()), c.Caller, &room)
 		for _, n := range notices {
 			if room -= len(tool.JSON(n)) + len(`,"notices":[]`); room >= 0 {
 				described.Notices = append(described.Notices, n)
@@ -67,6 +76,28 @@ func (s Service) DescribeWorkspaces(ctx context.Context, req *pb.DescribeWorkspa
 		}
 	}
 	return reply, nil
+}
+
+// addAuthority lists the rules, and the caller's grants and requests. Each list takes at most a quarter of the room.
+func (s Service) addAuthority(described *pb.WorkspaceInfo, ws *pb.Workspace, caller string, room *int) {
+	requests := slices.DeleteFunc(s.Grants.Requests(time.Now()), func(r *pb.ApprovalRequest) bool {
+		return r.GetWorkspaceId() != ws.GetId() || r.GetCaller() != caller
+	})
+	described.Requests = fit(requests, grant.DescribeRequest, room)
+	described.Grants = fit(s.Grants.Held(ws.GetId(), caller), grant.Describe, room)
+}
+
+func fit[T any](items []T, describe func(T) string, room *int) (lines []string) {
+	floor := *room - *room/4
+	for i, item := range items {
+		line := describe(item)
+		size := len(strconv.QuoteToASCII(line)) + len(`,"requests":[]`)
+		if *room-size < floor {
+			return append(lines, fmt.Sprintf("and %d more", len(items)-i))
+		}
+		lines, *room = append(lines, line), *room-size
+	}
+	return lines
 }
 
 func (s Service) describe(ctx context.Context, ws *pb.Workspace) (*pb.WorkspaceInfo, error) {
@@ -83,8 +114,11 @@ func (s Service) describe(ctx context.Context, ws *pb.Workspace) (*pb.WorkspaceI
 
 	settings := ws.GetSettings()
 	described := &pb.WorkspaceInfo{
-		Id: ws.GetId(), Name: ws.GetName(), Path: ws.GetPath(), Profile: "sandboxed", Network: "off",
+		Id: ws.GetId(), Name: ws.GetName(), Path: ws.GetPath(), Profile: "sandboxed", Network: tool.Clip(egress.Describe(settings.GetNetwork()), maxNetworkBytes),
 		ReadOnly: new(settings.GetReadOnly()), Scratch: ws.GetScratch(), Expires: settings.GetExpires(), Limits: settings.GetLimits(),
+	}
+	if settings.GetTrustedHost() {
+		described.Profiles = tool.EnumNames(pb.JobProfile(0).Descriptor())
 	}
 	if described.Git, err = open.Git.Head(ctx); err != nil {
 		described.GitProblem = fault.From(err).Line()

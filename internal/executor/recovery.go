@@ -1,0 +1,168 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"paddock/internal/executor/registry"
+	"paddock/internal/executor/site"
+	"paddock/internal/executor/store"
+	"paddock/internal/executor/workspace"
+	"paddock/internal/fault"
+	"paddock/internal/pb"
+	"paddock/internal/tool"
+)
+
+// remoteCheckTime bounds the question to a remote of whether a push arrived.
+const remoteCheckTime = 20 * time.Second
+
+var (
+	errUnknown = fault.New(fault.OutcomeUnknown, "the executor stopped while this call ran, and it will not be run again").
+			WithHint("check what it did; to run it again, use a new request_key")
+	errUntouched = fault.New(fault.Unavailable, "the executor stopped before this call changed anything")
+)
+
+// unrecovered holds the file changes that a crash cut short, by workspace id, until their workspace can be opened.
+type unrecovered struct {
+	mu       sync.Mutex
+	attempts map[string][]*pb.Attempt
+}
+
+// recoverAttempts sees to it that every mutation which a crash left without an outcome gets one.
+func (e *executor) recoverAttempts(ctx context.Context) error {
+	var attempts []*pb.Attempt
+	if err := store.OpenAttempts.Each(e.store, "", func(_ string, a *pb.Attempt) { attempts = append(attempts, a) }); err != nil {
+		return err
+	}
+	e.unrecovered.attempts = map[string][]*pb.Attempt{}
+	var ids []string
+	for _, attempt := range attempts {
+		switch t, err := tool.Named(attempt.GetTool()); {
+		case err == nil && t.GetScope() == pb.Scope_SCOPE_WRITE:
+			id := attempt.GetWorkspaceId()
+			e.unrecovered.attempts[id], ids = append(e.unrecovered.attempts[id], attempt), append(ids, id)
+		case attempt.GetPush() != nil:
+			if err := e.recoverPush(ctx, attempt); err != nil {
+				return err
+			}
+		case err == nil && t.GetJournaled():
+			e.conclude(attempt, nil, errUntouched, false)
+		default:
+			e.conclude(attempt, nil, errUnknown, true)
+		}
+	}
+	for _, id := range ids {
+		open, err := e.sites.Acquire(id)
+		if err == nil {
+			err = e.recoverFiles(ctx, id, open)
+			open.Release()
+		}
+		if err != nil {
+			slog.Warn("a call's files will be recovered when their workspace is next used", "error", err)
+		}
+	}
+	return e.store.Flush()
+}
+
+// recoverFiles finishes or undoes a workspace's interrupted changes. No call runs there until it has succeeded.
+func (e *executor) recoverFiles(ctx context.Context, workspaceID string, open *site.Site) error {
+	e.unrecovered.mu.Lock()
+	defer e.unrecovered.mu.Unlock()
+	for left := e.unrecovered.attempts[workspaceID]; len(left) > 0; left = left[1:] {
+		outcome, err := open.Dir.Recover(ctx, left[0].GetRequestId(), left[0].GetPlan())
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			slog.Warn("recovering a call", "request", left[0].GetRequestId(), "error", err)
+			outcome = workspace.Mixed
+		}
+		e.concludeFiles(left[0], outcome)
+		e.unrecovered.attempts[workspaceID] = left[1:]
+		// A repeat of its key is answered from the store.
+		if err := e.store.Flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *executor) concludeFiles(attempt *pb.Attempt, outcome workspace.Outcome) {
+	t, _ := tool.Named(attempt.GetTool()) // It was found before.
+	planned := attempt.GetPlan() != nil
+	switch {
+	case planned && outcome == workspace.Landed:
+		e.concludeLanded(attempt)
+		return
+	case t.GetJournaled() && outcome == workspace.Untouched && (planned || attempt.GetRequestKey() != ""):
+		e.conclude(attempt, nil, errUntouched, false)
+		return
+	case planned:
+		e.notify(attempt.GetWorkspaceId(), attempt.GetCaller(), fmt.Sprintf(
+			"the executor stopped during %s (%s), and its files have changed since, so it was neither finished nor undone", t.GetName(), attempt.GetRequestId()))
+	}
+	e.conclude(attempt, nil, errUnknown, true)
+}
+
+// concludeLanded gives an attempt the reply that it journaled.
+func (e *executor) concludeLanded(attempt *pb.Attempt) {
+	t, _ := tool.Named(attempt.GetTool()) // Only a tool journals.
+	reply, err := storedReply(t, attempt)
+	e.conclude(attempt, reply, err, true)
+}
+
+// recoverPush asks the remote whether a push arrived. That must not hold up the
+// start, so it goes on in the background, and a repeat of the push's key waits for it.
+func (e *executor) recoverPush(ctx context.Context, attempt *pb.Attempt) error {
+	keyed := attempt.GetRequestKey() != ""
+	if keyed {
+		if _, err := e.replay.Claim(ctx, attempt); err != nil {
+			return err
+		}
+	}
+	if err := e.activity.begin(); err != nil {
+		return err
+	}
+	go func() {
+		defer e.activity.end()
+		switch landed, err := e.askRemote(ctx, attempt); {
+		case err != nil:
+			e.notify(attempt.GetWorkspaceId(), attempt.GetCaller(), fmt.Sprintf(
+				"the executor stopped during git_push (%s), and the remote could not say whether it arrived: %s", attempt.GetRequestId(), fault.From(err).Message))
+			e.conclude(attempt, nil, errUnknown, true)
+		case landed:
+			e.concludeLanded(attempt)
+		default:
+			e.conclude(attempt, nil, errUntouched, false)
+		}
+		var unstored *pb.Attempt
+		if e.store.Flush() != nil {
+			unstored = &pb.Attempt{Receipt: attempt.GetReceipt(), Fault: errUnknown.Proto()}
+		}
+		if keyed {
+			e.replay.Release(attempt, unstored)
+		}
+	}()
+	return nil
+}
+
+func (e *executor) askRemote(ctx context.Context, attempt *pb.Attempt) (landed bool, err error) {
+	ws := e.registry.Get(attempt.GetWorkspaceId())
+	open, err := e.sites.Acquire(ws.GetId())
+	if err != nil {
+		return false, err
+	}
+	defer open.Release()
+	if err := errors.Join(e.checkAdmitting(), registry.Usable(ws, time.Now())); err != nil {
+		return false, err
+	}
+	ctx, unbind := open.Bind(ctx)
+	defer unbind()
+	ctx, cancel := context.WithTimeout(ctx, remoteCheckTime)
+	defer cancel()
+	return e.remotes().Landed(ctx, ws, attempt.GetPush())
+}
