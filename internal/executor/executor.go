@@ -99,7 +99,8 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	if e.audit, err = audit.Open(e.store); err != nil {
 		return nil, err
 	}
-	if e.registry, err = registry.Open(e.store, state, homes); err != nil {
+	packages := func() ([]string, error) { return e.host.Registries(ctx, e.operator().Workspaces()) }
+	if e.registry, err = registry.Open(e.store, state, homes, packages); err != nil {
 		return nil, err
 	}
 	if e.grants, err = grant.Open(e.store); err != nil {

@@ -39,14 +39,47 @@ func (r *Registry) Attach(dir string) (ws *pb.Workspace, added bool, err error) 
 		_, err := r.locate(dir)
 		return known, false, err
 	}
-	ws, err = r.register(&pb.AddWorkspaceRequest{Directory: dir}, func(_ *pb.Workspace, widened []string) error {
-		if len(widened) == 0 {
-			return nil
+	ws, err = r.register(&pb.AddWorkspaceRequest{Directory: dir}, func(proposed *pb.Workspace, _ []string) error {
+		// A link may have changed since Match, and led register to a record that it would revive or pin afresh.
+		if r.Get(proposed.GetId()) != nil {
+			return fault.New(fault.Unavailable, "%s changed while it was being registered", dir).WithHint("try again")
 		}
-		return fault.New(fault.Denied, "only the operator can %s", widened[0]).
-			WithHint("run %s", fault.Command("adminctl", "workspace", "add", dir))
+		if others := r.overlapping(proposed); len(others) > 0 {
+			return errOverlap(proposed.GetPath(), others[0])
+		}
+		return nil
 	})
 	return ws, err == nil, err
+}
+
+// overlapping returns the other workspaces that hold ws or lie in it, the removed ones last.
+func (r *Registry) overlapping(ws *pb.Workspace) []*pb.Workspace {
+	var live, past []*pb.Workspace
+	for _, other := range r.all() {
+		switch {
+		case other.GetId() == ws.GetId() || !paths.Within(ws.GetPath(), other.GetPath()) && !paths.Within(other.GetPath(), ws.GetPath()):
+		case removed(other):
+			past = append(past, other)
+		default:
+			live = append(live, other)
+		}
+	}
+	return append(live, past...)
+}
+
+// errOverlap is the answer to a client that names path.
+func errOverlap(path string, other *pb.Workspace) error {
+	add := fault.Command("adminctl", "workspace", "add", path)
+	relation, instead := "holds", "run "+fault.Command("adminctl", "workspace", "remove", other.GetPath())+" and then "+add
+	if paths.Within(path, other.GetPath()) {
+		relation, instead = "lies in", "give the client that workspace alone, which covers this directory"
+	}
+	if removed(other) {
+		return fault.New(fault.Denied, "%s %s %s, a workspace that was removed", path, relation, other.GetPath()).
+			WithHint("the operator can allow it with %s", add)
+	}
+	return fault.New(fault.Denied, "%s %s the workspace %s, and only the operator can let workspaces overlap", path, relation, other.GetPath()).
+		WithHint("%s; or, to have both, run %s, which needs the passphrase", instead, add)
 }
 
 // Add registers a directory for the operator. For one that is registered, it
@@ -77,12 +110,18 @@ func (r *Registry) register(req *pb.AddWorkspaceRequest, review Review) (ws *pb.
 		return nil, err
 	}
 
-	// A removed workspace comes back with default settings, which may be more than it had.
 	had := ws.GetSettings()
 	if removed(ws) {
-		ws.Removed, ws.Settings, had = nil, defaultSettings(), withoutWidenings(had)
+		had = withoutWidenings(had)
+		ws.Removed, ws.Settings = nil, proto.CloneOf(had)
+		if Expired(ws, time.Now()) {
+			ws.Settings.Expires = nil
+		}
 	}
 	if ws.Settings, err = r.apply(ws.GetSettings(), req.GetChange()); err != nil {
+		return nil, err
+	}
+	if err := r.checkHostPorts(ws); err != nil {
 		return nil, err
 	}
 	if err := review(ws, append(widened, widenings(had, ws.GetSettings())...)); err != nil {
@@ -116,14 +155,16 @@ func (r *Registry) place(fresh *pb.Workspace, dir string) (ws *pb.Workspace, wid
 		return nil, nil, err
 	}
 	if ws == fresh || removed(ws) {
-		for _, other := range r.List() {
-			overlaps := paths.Within(path, other.GetPath()) || paths.Within(other.GetPath(), path)
-			if overlaps && restrictsFiles(other.GetSettings()) {
-				widened = append(widened, "add a workspace that overlaps the restricted workspace "+other.GetPath())
+		// Jobs in one workspace are bound by none of the other's settings, and can change what it takes for tracked.
+		for _, other := range r.overlapping(ws) {
+			if !removed(other) {
+				return ws, []string{"add a workspace that overlaps the workspace " + other.GetPath()}, nil
+			} else if restricted(withoutWidenings(other.GetSettings())) {
+				return ws, []string{"add a workspace that overlaps " + other.GetPath() + ", which was removed with restrictions on it"}, nil
 			}
 		}
 	}
-	return ws, widened, nil
+	return ws, nil, nil
 }
 
 // locate resolves a directory's path, but not through a link that a job could have made.
@@ -156,11 +197,14 @@ func (r *Registry) name(ws *pb.Workspace, asked string) (string, error) {
 			return other.GetId() != ws.GetId() && (sameName(name, other.GetName()) || name == other.GetId())
 		})
 	}
-	if asked != "" {
-		if plainName(asked) != asked || taken(asked) {
-			return "", fault.New(fault.InvalidArgument, "the name %q is taken or is not a name", asked).
-				WithHint("a name is unique, and has up to %d bytes with no slash or control character", maxNameBytes)
-		}
+	switch {
+	case plainName(asked) != asked:
+		return "", fault.New(fault.InvalidArgument, "%q cannot be a workspace's name", asked).
+			WithHint("a name has up to %d bytes, with no slash or control character", maxNameBytes)
+	case asked != "" && taken(asked):
+		return "", fault.New(fault.Conflict, "another workspace has the name %q", asked).
+			WithHint("choose one that `adminctl workspace list` does not show, in any letter case")
+	case asked != "":
 		return asked, nil
 	}
 	base := filepath.Base(ws.GetPath())

@@ -27,6 +27,8 @@ type Registry struct {
 	store  *store.Store
 	state  paths.State
 	bounds bounds
+	// packages lists the hosts of the operator's package registries.
+	packages func() ([]string, error)
 
 	// changing is held for a whole change, which may wait for the disk or for Argon2.
 	changing sync.Mutex
@@ -39,9 +41,10 @@ type Registry struct {
 // which that widens, worded to complete "the passphrase is needed to".
 type Review func(proposed *pb.Workspace, widenings []string) error
 
-// Open loads the workspaces. homes are the operator's home directories.
-func Open(s *store.Store, state paths.State, homes []string) (*Registry, error) {
-	r := &Registry{store: s, state: state, bounds: newBounds(state, homes), byID: map[string]*pb.Workspace{}}
+// Open loads the workspaces. homes are the operator's home directories, and
+// packages gives the HOST[:PORT] entries that the network setting "packages" stands for.
+func Open(s *store.Store, state paths.State, homes []string, packages func() ([]string, error)) (*Registry, error) {
+	r := &Registry{store: s, state: state, bounds: newBounds(state, homes), packages: packages, byID: map[string]*pb.Workspace{}}
 	return r, store.Workspaces.Each(s, "", func(id string, ws *pb.Workspace) { r.byID[id] = ws })
 }
 
@@ -129,6 +132,9 @@ func (r *Registry) Update(ref string, change *pb.SettingsChange, review Review) 
 	}
 	after = proto.CloneOf(before)
 	if after.Settings, err = r.apply(before.GetSettings(), change); err != nil {
+		return nil, nil, err
+	}
+	if err := r.checkHostPorts(after); err != nil {
 		return nil, nil, err
 	}
 	widened := widenings(before.GetSettings(), after.GetSettings())

@@ -53,11 +53,15 @@ func (r *Registry) apply(settings *pb.Settings, change *pb.SettingsChange) (_ *p
 			s.Expires = timestamppb.New(time.Now().Add(in))
 		}
 	}
-	if err := applyPatterns(s, change); err != nil {
-		return nil, err
+	if change.TrustedHost != nil {
+		s.TrustedHost = change.GetTrustedHost()
 	}
-	if err := r.applyExposure(s, change); err != nil {
-		return nil, err
+	for _, step := range []func(*pb.Settings, *pb.SettingsChange) error{
+		applyPatterns, r.applyExposure, applyRules, applyDenyHosts, applyModelRuntimes, applyForwards, r.applyNetwork,
+	} {
+		if err := step(s, change); err != nil {
+			return nil, err
+		}
 	}
 	s.Limits, err = applyLimits(s.GetLimits(), change.GetLimits())
 	return s, err
@@ -80,7 +84,7 @@ func applyPatterns(s *pb.Settings, change *pb.SettingsChange) error {
 		}
 	}
 	if len(s.GetHide())+len(s.GetUnhide()) > maxPatterns {
-		return fault.New(fault.TooLarge, "a workspace has at most %d patterns", maxPatterns).WithHint("use wider ones")
+		return tooMany(maxPatterns, "patterns")
 	}
 	return nil
 }
@@ -91,7 +95,7 @@ func (r *Registry) applyExposure(s *pb.Settings, change *pb.SettingsChange) erro
 			path = Resolve(path)
 		}
 		if !slices.Contains(s.GetExpose(), path) {
-			return fault.New(fault.NotFound, "%s is not exposed", path).WithHint("`adminctl workspace show` lists what is")
+			return notSet("%s is not exposed", path)
 		}
 		s.Expose = without(s.GetExpose(), path)
 	}
@@ -106,6 +110,14 @@ func (r *Registry) applyExposure(s *pb.Settings, change *pb.SettingsChange) erro
 		s.Expose = with(s.GetExpose(), path)
 	}
 	return nil
+}
+
+func tooMany(most int, what string) error {
+	return fault.New(fault.TooLarge, "a workspace has at most %d %s", most, what).WithHint("drop some, or use wider ones")
+}
+
+func notSet(format string, args ...any) error {
+	return fault.New(fault.NotFound, format, args...).WithHint("`adminctl workspace show` lists the settings")
 }
 
 func with(list []string, item string) []string { return append(without(list, item), item) }
@@ -128,56 +140,17 @@ func applyLimits(old, change *pb.Limits) (*pb.Limits, error) {
 		usual, l.JobTimeout = longest, l.GetMaxJobTimeout()
 	}
 	switch {
-	case usual <= 0 || usual > longest || longest > longestJob:
-		return nil, fault.New(fault.InvalidArgument, "a job timeout of %s with a greatest one of %s is out of range", usual, longest).
-			WithHint("both are above zero, --job-timeout is at most --max-job-timeout, and that is at most %s", longestJob)
+	case min(usual, longest) <= 0:
+		return nil, fault.New(fault.InvalidArgument, "a timeout of %s leaves a job no time", min(usual, longest)).WithHint("give one above zero, such as 10m")
+	case max(usual, longest) > longestJob:
+		return nil, fault.New(fault.InvalidArgument, "a timeout of %s is too long", max(usual, longest)).WithHint("the most is 24h")
+	case usual > longest:
+		return nil, fault.New(fault.InvalidArgument, "a job timeout of %s is above the workspace's maximum of %s", usual, longest).
+			WithHint("give a shorter --job-timeout, or a longer --max-job-timeout")
 	case l.GetMemoryBytes() < leastMemory:
 		return nil, fault.New(fault.InvalidArgument, "no job runs in %d bytes of memory", l.GetMemoryBytes()).WithHint("the least is 32MiB")
 	case l.GetLogBytes() < leastLog:
 		return nil, fault.New(fault.InvalidArgument, "a log of %d bytes cannot hold a reply", l.GetLogBytes()).WithHint("the least is 64KiB")
 	}
 	return l, nil
-}
-
-// widenings names each thing that after allows and before did not.
-func widenings(before, after *pb.Settings) (widened []string) {
-	note := func(is bool, what string) {
-		if is {
-			widened = append(widened, what)
-		}
-	}
-	adds := func(from, to []string) bool {
-		return slices.ContainsFunc(to, func(item string) bool { return !slices.Contains(from, item) })
-	}
-	note(before.GetReadOnly() && !after.GetReadOnly(), "make a read-only workspace writable")
-	note(before.GetExpires() != nil && (after.GetExpires() == nil || after.GetExpires().AsTime().After(before.GetExpires().AsTime())),
-		"extend a workspace's time")
-	note(adds(after.GetHide(), before.GetHide()) || adds(before.GetUnhide(), after.GetUnhide()), "unhide files")
-	note(adds(before.GetExpose(), after.GetExpose()), "expose a path to jobs")
-	note(!proto.Equal(lower(before.GetLimits(), after.GetLimits()), after.GetLimits()), "raise a limit")
-	return widened
-}
-
-// restrictsFiles reports whether a default workspace over the same files would get round the settings.
-func restrictsFiles(s *pb.Settings) bool {
-	return s.GetReadOnly() || s.GetExpires() != nil || len(s.GetHide()) > 0
-}
-
-// withoutWidenings is what both s and the default settings allow.
-func withoutWidenings(s *pb.Settings) *pb.Settings {
-	return &pb.Settings{
-		ReadOnly: s.GetReadOnly(), Expires: s.GetExpires(), Hide: s.GetHide(),
-		Limits: lower(s.GetLimits(), defaultSettings().GetLimits()),
-	}
-}
-
-func lower(a, b *pb.Limits) *pb.Limits {
-	return &pb.Limits{
-		JobTimeout:    durationpb.New(min(a.GetJobTimeout().AsDuration(), b.GetJobTimeout().AsDuration())),
-		MaxJobTimeout: durationpb.New(min(a.GetMaxJobTimeout().AsDuration(), b.GetMaxJobTimeout().AsDuration())),
-		MemoryBytes:   min(a.GetMemoryBytes(), b.GetMemoryBytes()),
-		Processes:     min(a.GetProcesses(), b.GetProcesses()),
-		LiveJobs:      min(a.GetLiveJobs(), b.GetLiveJobs()),
-		LogBytes:      min(a.GetLogBytes(), b.GetLogBytes()),
-	}
 }
