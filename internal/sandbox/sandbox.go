@@ -8,14 +8,16 @@ package sandbox
 
 import (
 	"context"
+	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
 // Spec is what a sandbox's commands may see, beyond the system's own
-// directories, which are read-only. The only way to the network is the Box's Proxy. Every path is absolute,
-// and has the same name inside as outside.
+// directories, which are read-only. The only way to the network is the Box's
+// Proxy. Every path is absolute, and has the same name inside as outside.
 type Spec struct {
 	// Dir is the back end's own directory for this sandbox. It outlasts the
 	// sandbox, and commands see only the parts that the back end shows them.
@@ -23,8 +25,9 @@ type Spec struct {
 	// Workspace has no link in its path.
 	Workspace string
 	Writable  bool
-	// AlsoWritable lists directories outside the workspace that take writes too, less
-	// their masks. Only Paddock's own git gets one: a linked worktree's git directory.
+	// AlsoWritable lists directories that take writes too, less their masks, even within
+	// a read-only workspace or a ReadOnly path. Each exists, has no link in its path, and
+	// cannot itself be renamed unless a writable directory holds it. Only Paddock's own git gets any.
 	AlsoWritable []string
 	// ReadOnly lists toolchains and the like. A missing one is left out.
 	ReadOnly []string
@@ -32,8 +35,20 @@ type Spec struct {
 	// sandbox sees; on macOS they are read-only. A missing one is left out.
 	Caches []string
 	// Deny lists what stays unreadable even beneath a system directory, ReadOnly or
-	// Caches. The workspace and the sandbox's HOME are visible even beneath one of these.
+	// Caches. The workspace, AlsoWritable and the sandbox's HOME are visible even beneath one of these.
 	Deny []string
+	// DenyPrograms lists files and directories, outside the workspace, that can be neither
+	// run nor read. On Linux, Refusal's script stands in for each file.
+	DenyPrograms []string
+	Refusal      Refusal
+}
+
+// Refusal is what a denied program says.
+type Refusal string
+
+// Script is a program that says it and fails.
+func (r Refusal) Script() string {
+	return "#!/bin/sh\nprintf '%s: %s\\n' \"${0##*/}\" '" + strings.ReplaceAll(string(r), "'", `'\''`) + "' >&2\nexit 126\n"
 }
 
 // HostHome is the directory that holds the commands' private HOME.
@@ -47,9 +62,9 @@ func (s Spec) Home(goos string) string {
 	return s.HostHome()
 }
 
-// Masks are the exceptions within the workspace and its git directory. Each is
-// an absolute path with no link above its last element. No masked path, and no
-// directory between it and the workspace, can be renamed, removed or replaced.
+// Masks are the exceptions within the workspace, its git directory and AlsoWritable.
+// Each is an absolute path with no link above its last element. No masked path, and
+// no writable directory above it, can be renamed, removed or replaced.
 type Masks struct {
 	// Hidden files and directories can be neither read nor written.
 	Hidden []string
@@ -75,6 +90,15 @@ type Box interface {
 	Mask(ctx context.Context, masks Masks) error
 	// Start runs a command. ctx bounds only the start.
 	Start(ctx context.Context, command Command) (Process, error)
+	// Proxy returns the one listener that later commands reach at its Addr, on their
+	// loopback. Every call returns the same one, and only the Box closes it.
+	Proxy(ctx context.Context) (net.Listener, error)
+	// Listen takes a port of 127.0.0.1 on the commands' loopback, until the listener or
+	// the Box is closed. On macOS, where that loopback is the host's, it returns no
+	// listener, and lets later commands use the port for as long as the Box lasts.
+	Listen(ctx context.Context, port uint16) (net.Listener, error)
+	// Dial connects to a port of the commands' loopback, by IPv4 or else IPv6.
+	Dial(ctx context.Context, port uint16) (net.Conn, error)
 	// Done is closed once the sandbox is gone, by Close or otherwise.
 	Done() <-chan struct{}
 	// Close ends every process in the sandbox and waits for that.

@@ -134,7 +134,7 @@ func (s *Site) box(ctx context.Context, use sandboxUse) (*box, error) {
 	if repo := s.ws.GetRepository(); repo.GetWorkTree() == s.ws.GetPath() && !strings.HasPrefix(repo.GetCommonDir(), s.ws.GetPath()+"/") {
 		spec.ReadOnly = append(spec.ReadOnly, repo.GetCommonDir())
 	}
-	env, err := s.config.Host.Provision(ctx, &spec, s.otherWorkspaces())
+	env, err := s.config.Host.Provision(ctx, &spec, s.otherWorkspaces(), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -15,9 +15,10 @@ var systems = []string{"linux", "darwin"}
 
 // fixture is an operator's home directory. In its arguments, ~ stands for that directory.
 type fixture struct {
-	t    *testing.T
-	home string
-	goos string
+	denied []string
+	t      *testing.T
+	home   string
+	goos   string
 }
 
 func newFixture(t *testing.T, goos string, entries ...string) *fixture {
@@ -75,7 +76,7 @@ func (f *fixture) spec() sandbox.Spec {
 func (f *fixture) provision(h *Host) (sandbox.Spec, variables) {
 	f.t.Helper()
 	spec := f.spec()
-	env, err := h.Provision(f.t.Context(), &spec, []string{f.expand("~/work/other")})
+	env, err := h.Provision(f.t.Context(), &spec, []string{f.expand("~/work/other")}, f.denied)
 	must(f.t, err)
 	return spec, parseVariables(env)
 }

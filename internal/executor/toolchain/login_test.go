@@ -36,7 +36,7 @@ func TestOnlyAFirstBareStartWaits(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	spec := f.spec()
-	if _, err := f.host("SHELL=~/hang", "PATH=/usr/bin:~/.local/bin").Provision(ctx, &spec, nil); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := f.host("SHELL=~/hang", "PATH=/usr/bin:~/.local/bin").Provision(ctx, &spec, nil, nil); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a first bare start got %v", err)
 	}
 	check := func(path, want string) {

@@ -129,7 +129,7 @@ func TestAWorktreesGitDirectoryStaysVisible(t *testing.T) {
 	f := newFixture(t, "linux", "~/work/other/.git/")
 	spec := f.spec()
 	spec.ReadOnly = []string{f.expand("~/work/other/.git")}
-	_, err := f.host().Provision(t.Context(), &spec, []string{f.expand("~/work/other")})
+	_, err := f.host().Provision(t.Context(), &spec, []string{f.expand("~/work/other")}, nil)
 	must(t, err)
 	f.expect(spec, true, "~/work/other/.git/HEAD")
 	f.expect(spec, false, "~/work/other/main.go")

@@ -52,7 +52,7 @@ func detect(ctx context.Context, goos string, config Config) *Host {
 
 // Provision adds the operator's toolchains and caches to spec, prepares its
 // private HOME, and returns the environment that its jobs start from.
-func (h *Host) Provision(ctx context.Context, spec *sandbox.Spec, otherWorkspaces []string) ([]string, error) {
+func (h *Host) Provision(ctx context.Context, spec *sandbox.Spec, otherWorkspaces, deniedPrograms []string) ([]string, error) {
 	settings, err := h.settings(ctx)
 	if err != nil {
 		return nil, err

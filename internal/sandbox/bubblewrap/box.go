@@ -24,10 +24,10 @@ import (
 const maxMasks = 20000
 
 type box struct {
-	spec      sandbox.Spec
-	workspace wire.FileID
-	lock      *flock.Flock
-	bwrap     *bwrap
+	spec  sandbox.Spec
+	roots []wire.Root
+	lock  *flock.Flock
+	bwrap *bwrap
 	// first is the spawner's process. When it is gone, so is every other.
 	first *proc.Handle
 	// watchesHost says that a cache or a denied path needs a look before each command.
@@ -45,6 +45,8 @@ type box struct {
 	idle   []*cell
 	trim   *time.Timer
 	busy   map[uint64]*process
+
+	loopback loopback
 
 	closing  sync.Once
 	closeErr error
@@ -91,10 +93,12 @@ func (b *box) Mask(_ context.Context, masks sandbox.Masks) error {
 
 // refresh closes the box if it fails. The caller holds talk.
 func (b *box) refresh(request wire.Refresh) error {
-	if now, err := identify(b.spec.Workspace); err != nil {
-		return b.fail(err)
-	} else if now != b.workspace {
-		return b.fail(fault.New(fault.Unavailable, "the workspace's directory was replaced, so its sandbox has ended").WithHint("try again"))
+	for _, root := range b.roots {
+		if now, err := identify(root.Path); err != nil {
+			return b.fail(err)
+		} else if now != root.ID {
+			return b.fail(fault.New(fault.Unavailable, "the directory %q was replaced, so its sandbox has ended", root.Path).WithHint("try again"))
+		}
 	}
 	b.mu.Lock()
 	request.Busy = len(b.busy) > 0
@@ -170,6 +174,7 @@ func (b *box) tearDown() {
 	if b.spawner != nil {
 		b.spawner.Close()
 	}
+	b.loopback.close()
 	if b.bwrap != nil && !b.endProcesses() {
 		b.closeErr = fault.New(fault.Unavailable, "a process of the sandbox is still there %v after it was killed", endPatience).
 			WithHint("it is probably waiting for a disk or a network file system")

@@ -42,7 +42,7 @@ func findBwrap(spec sandbox.Spec) (string, error) {
 			WithHint("unset it and " + installRemedy)
 	}
 	untrusted := []string{spec.Workspace}
-	for _, path := range append([]string{spec.Dir}, spec.Deny...) {
+	for _, path := range slices.Concat([]string{spec.Dir}, spec.AlsoWritable, spec.Deny) {
 		untrusted = append(untrusted, resolve(path, spec.Workspace).path)
 	}
 	for _, candidate := range candidates {

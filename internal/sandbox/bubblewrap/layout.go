@@ -37,35 +37,38 @@ func (s mountStep) path() string { return s[len(s)-1] }
 // reserved reports whether showing a path would displace something of the sandbox's own.
 func reserved(path string) bool {
 	own := []string{"/proc", "/dev", "/run/paddock"}
-	return beneathAny(path, own) && !strings.HasPrefix(path, "/dev/shm/") ||
-		slices.ContainsFunc(own, func(dir string) bool { return paths.Within(dir, path) })
+	return beneathAny(path, own) && !strings.HasPrefix(path, "/dev/shm/") || holdsAny(path, own)
 }
 
 func beneathAny(path string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return paths.Within(path, dir) })
 }
 
-// view is what a sandbox shows of the host, beside its workspace.
-type view struct {
-	readOnly, caches, deny []string
-	links                  []paths.Link
+func holdsAny(dir string, all []string) bool {
+	return slices.ContainsFunc(all, func(path string) bool { return paths.Within(path, dir) })
 }
 
-// choose settles how the lists overlap. Nothing gets a mount beneath the workspace
-// or a cache, where an earlier job could have put a link in the mount point's way.
-func choose(workspace string, host survey) (v view) {
+// view is what a sandbox shows of the host, beside its roots.
+type view struct {
+	readOnly, caches, deny, denyPrograms []string
+	links                                []paths.Link
+}
+
+// choose settles how the lists overlap. Nothing gets a mount beneath a root or a
+// cache, where an earlier job could have put a link in the mount point's way.
+// The workspace is the first root.
+func choose(roots []string, host survey) (v view) {
 	for _, p := range host.deny {
-		if !paths.Within(p.path, workspace) {
+		if !paths.Within(p.path, roots[0]) && !slices.Contains(roots, p.path) {
 			v.deny = append(v.deny, p.path)
 		}
 	}
 	usable := func(p place) bool {
-		if !p.exists || reserved(p.path) || beneathAny(p.path, v.deny) ||
-			slices.ContainsFunc(scratchDirs, func(dir string) bool { return paths.Within(dir, p.path) }) {
+		if !p.exists || reserved(p.path) || beneathAny(p.path, v.deny) || holdsAny(p.path, scratchDirs) {
 			return false
 		}
 		v.links = append(v.links, p.links...)
-		return !paths.Within(p.path, workspace)
+		return !beneathAny(p.path, roots)
 	}
 	for _, p := range host.readOnly {
 		if usable(p) {
@@ -75,7 +78,7 @@ func choose(workspace string, host survey) (v view) {
 	for _, p := range host.caches {
 		switch {
 		case !usable(p):
-		case p.isDir && !paths.Within(workspace, p.path):
+		case p.isDir && !holdsAny(p.path, roots):
 			v.caches = append(v.caches, p.path)
 		default:
 			v.readOnly = append(v.readOnly, p.path)
@@ -83,7 +86,12 @@ func choose(workspace string, host survey) (v view) {
 	}
 	v.caches = outermost(v.caches)
 	v.readOnly = slices.DeleteFunc(outermost(v.readOnly), func(path string) bool { return beneathAny(path, v.caches) })
-	shown := slices.Concat(v.readOnly, v.caches)
+	shown := slices.Concat(v.readOnly, v.caches, roots[1:])
+	for _, p := range host.denyPrograms {
+		if (beneathAny(p.path, shown) || holdsAny(p.path, shown)) && !paths.Within(p.path, roots[0]) && !holdsAny(p.path, roots) {
+			v.denyPrograms = append(v.denyPrograms, p.path)
+		}
+	}
 	v.deny = slices.DeleteFunc(outermost(v.deny), func(path string) bool { return !beneathAny(path, shown) })
 	v.links = slices.DeleteFunc(v.links, func(l paths.Link) bool { return reserved(l.Path) || slices.Contains(scratchDirs, l.Path) })
 	return v
@@ -100,9 +108,13 @@ func outermost(all []string) (kept []string) {
 }
 
 // plan lays out a sandbox. It uses nothing newer than bwrap 0.8.
-func plan(spec sandbox.Spec, host survey, dirs hostDirs) layout {
-	v := choose(spec.Workspace, host)
-	setup := wire.Setup{Workspace: spec.Workspace, Writable: spec.Writable, Sealed: []string{"/", "/dev"}}
+func plan(spec sandbox.Spec, roots []wire.Root, host survey, dirs hostDirs) layout {
+	var rootPaths []string
+	for _, root := range roots {
+		rootPaths = append(rootPaths, root.Path)
+	}
+	v := choose(rootPaths, host)
+	setup := wire.Setup{Roots: roots, Sealed: []string{"/", "/dev"}, DenyPrograms: v.denyPrograms, StandIn: spec.Refusal.Script()}
 	steps := []mountStep{
 		{"--proc", "/proc"}, {"--tmpfs", "/dev"}, {"--dir", "/dev/pts"}, {"--dir", "/etc"},
 		{"--size", strconv.Itoa(sharedMemoryBytes), "--tmpfs", "/dev/shm"},
@@ -115,19 +127,25 @@ func plan(spec sandbox.Spec, host survey, dirs hostDirs) layout {
 		steps, setup.Sealed = append(steps, mountStep{"--dev-bind", device, device}), append(setup.Sealed, device)
 	}
 	for _, path := range slices.Concat(v.readOnly, v.caches) {
-		steps = append(steps, mountStep{"--ro-bind", path, path})
+		source := path
+		if beneathAny(path, v.denyPrograms) {
+			// Nothing can be mounted over a file that the host has since removed.
+			source = "/dev/null"
+		}
+		steps = append(steps, mountStep{"--ro-bind", source, path})
 	}
 	for _, path := range v.caches {
 		setup.Overlays = append(setup.Overlays, wire.Overlay{Path: path, Layer: wire.Layers + "/" + layerName(path)})
 	}
-	bind := "--ro-bind"
-	if spec.Writable {
-		bind = "--bind"
+	for _, root := range roots {
+		bind := "--ro-bind"
+		if root.Writable {
+			bind = "--bind"
+		}
+		steps = append(steps, mountStep{bind, root.Path, root.Path})
 	}
-	steps = append(steps, mountStep{bind, spec.Workspace, spec.Workspace})
 
-	shown := slices.Concat(v.readOnly, v.caches, []string{spec.Workspace})
-	made := slices.Clone(shown)
+	made := slices.Concat(v.readOnly, v.caches, rootPaths)
 	for _, l := range slices.Concat(systemLinks, v.links) {
 		if !beneathAny(l.Path, made) {
 			steps, made = append(steps, mountStep{"--symlink", l.Target, l.Path}), append(made, l.Path)
@@ -140,7 +158,7 @@ func plan(spec sandbox.Spec, host survey, dirs hostDirs) layout {
 	}
 	empty := skeletons(made)
 	for _, path := range v.deny {
-		if paths.Within(spec.Workspace, path) {
+		if holdsAny(path, rootPaths) {
 			empty = append(empty, path)
 		} else {
 			setup.Deny = append(setup.Deny, path)

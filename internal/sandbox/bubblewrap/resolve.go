@@ -20,8 +20,8 @@ type place struct {
 
 // survey is a Spec's paths as they are on the host.
 type survey struct {
-	readOnly, caches, deny []place
-	account                account
+	readOnly, caches, deny, denyPrograms []place
+	account                              account
 }
 
 func surveyHost(spec sandbox.Spec) survey {
@@ -32,10 +32,11 @@ func surveyHost(spec sandbox.Spec) survey {
 		return places
 	}
 	return survey{
-		readOnly: append(all(systemPaths()), all(spec.ReadOnly)...),
-		caches:   all(spec.Caches),
-		deny:     all(spec.Deny),
-		account:  currentAccount(),
+		readOnly:     append(all(systemPaths()), all(spec.ReadOnly)...),
+		caches:       all(spec.Caches),
+		deny:         all(spec.Deny),
+		denyPrograms: all(spec.DenyPrograms),
+		account:      currentAccount(),
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fault"
+	"paddock/internal/paths"
 	"paddock/internal/sandbox"
 	"paddock/internal/sandbox/bubblewrap/inside"
 	"paddock/internal/sandbox/bubblewrap/proc"
@@ -40,14 +41,11 @@ func Start(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error) {
 }
 
 func start(ctx context.Context, spec sandbox.Spec) (*box, error) {
-	if err := checkPaths(slices.Concat([]string{spec.Dir, spec.Workspace}, spec.ReadOnly, spec.Caches, spec.Deny)); err != nil {
+	if err := checkPaths(slices.Concat([]string{spec.Dir, spec.Workspace}, spec.AlsoWritable, spec.ReadOnly, spec.Caches, spec.Deny, spec.DenyPrograms)); err != nil {
 		return nil, err
 	}
 	spec.Workspace = filepath.Clean(spec.Workspace)
-	if reserved(spec.Workspace) {
-		return nil, fault.New(fault.InvalidArgument, "%q cannot be a sandbox's workspace", spec.Workspace).WithHint("choose a project's own directory")
-	}
-	workspace, err := identify(spec.Workspace)
+	roots, err := findRoots(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +57,7 @@ func start(ctx context.Context, spec sandbox.Spec) (*box, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &box{spec: spec, workspace: workspace, lock: lock, busy: map[uint64]*process{}, done: make(chan struct{})}
+	b := &box{spec: spec, roots: roots, lock: lock, busy: map[uint64]*process{}, done: make(chan struct{})}
 	if err := b.launch(ctx, program); err != nil {
 		b.tearDown()
 		return nil, b.startFault(ctx, err)
@@ -80,10 +78,34 @@ func checkPaths(all []string) error {
 	return nil
 }
 
+// findRoots lists the workspace, and then each directory that needs a mount to be writable.
+func findRoots(spec sandbox.Spec) ([]wire.Root, error) {
+	roots := []wire.Root{{Path: spec.Workspace, Writable: spec.Writable}}
+	var also []string
+	for _, path := range spec.AlsoWritable {
+		also = append(also, filepath.Clean(path))
+	}
+	for _, path := range outermost(also) {
+		if !spec.Writable || !paths.Within(path, spec.Workspace) {
+			roots = append(roots, wire.Root{Path: path, Writable: true})
+		}
+	}
+	for i, root := range roots {
+		if reserved(root.Path) {
+			return nil, fault.New(fault.InvalidArgument, "%q cannot be a sandbox's workspace", root.Path).WithHint("choose a project's own directory")
+		}
+		var err error
+		if roots[i].ID, err = identify(root.Path); err != nil {
+			return nil, err
+		}
+	}
+	return roots, nil
+}
+
 // identify finds the directory at a path that has no link in it.
-func identify(workspace string) (wire.FileID, error) {
+func identify(dir string) (wire.FileID, error) {
 	var st unix.Stat_t
-	fd, err := unix.Openat2(unix.AT_FDCWD, workspace, &unix.OpenHow{
+	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &unix.OpenHow{
 		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
 	})
 	if err == nil {
@@ -93,7 +115,7 @@ func identify(workspace string) (wire.FileID, error) {
 	if err == nil {
 		return wire.FileID{Device: st.Dev, Inode: st.Ino}, nil
 	}
-	failure := fault.New(fault.Unavailable, "the workspace %q cannot be opened without following a link: %v", workspace, err)
+	failure := fault.New(fault.Unavailable, "the directory %q cannot be opened without following a link: %v", dir, err)
 	if errors.Is(err, unix.ENOSYS) {
 		return wire.FileID{}, failure.WithHint("%s", remedy(err.Error(), sysctl))
 	}
@@ -114,9 +136,8 @@ func (b *box) launch(ctx context.Context, program string) error {
 		return err
 	}
 	b.layers = dirs.layers
-	layout := plan(b.spec, surveyHost(b.spec), dirs)
-	layout.setup.WorkspaceID = b.workspace
-	b.watchesHost = len(layout.setup.Overlays)+len(layout.setup.Deny) > 0
+	layout := plan(b.spec, b.roots, surveyHost(b.spec), dirs)
+	b.watchesHost = len(layout.setup.Overlays)+len(layout.setup.Deny)+len(layout.setup.DenyPrograms) > 0
 	if err := dirs.makeLayers(layout.setup.Overlays); err != nil {
 		return err
 	}

@@ -159,7 +159,7 @@ func TestChoose(t *testing.T) {
 		}
 		return places
 	}
-	got := choose("/h/c2/ws", survey{
+	got := choose([]string{"/h/c2/ws"}, survey{
 		readOnly: dirs("/usr/lib", "/usr", "/usr-b", "/", "/tmp", "/proc/1", "/run", "/h/c1/bin", "/h/c2/ws/bin", "/h/.ssh/bin"),
 		caches:   dirs("/h/c1", "/h/c1/inner", "/h/c2", "/usr/cache"),
 		deny:     dirs("/h/.ssh", "/h/c1/token", "/h/c2/ws/token", "/usr/state", "/usr/state/key"),

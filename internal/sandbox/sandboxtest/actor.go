@@ -39,6 +39,20 @@ func act(verb string, args []string) error {
 			return err
 		}
 		return linger()
+	case "fetch":
+		conn, err := net.DialTimeout("tcp", args[0], Patience) //nolint:gosec // The address is a test's own listener.
+		if err == nil {
+			_, err = io.Copy(os.Stdout, conn)
+		}
+		return err
+	case "greet": // Until its input ends, after printing its port.
+		listener, err := net.Listen("tcp", args[0])
+		if err != nil {
+			return err
+		}
+		go greet(listener, "job")
+		fmt.Println(listener.Addr().(*net.TCPAddr).Port)
+		return linger()
 	case "hold": // So many MiB, until its input ends.
 		mib, err := strconv.Atoi(args[0])
 		if err != nil {

@@ -95,3 +95,30 @@ func outsideListeners(f *Fixture) {
 		listener.Close()
 	}
 }
+
+func deniedPrograms(f *Fixture) {
+	install := func() {
+		for _, name := range []string{"../sdk/agent", "../sdk/parts/main", "../sdk/tool", "../alone"} {
+			f.Write(name)
+			f.Must(os.WriteFile(f.Path(name), []byte("#!/bin/sh\necho "+Canary+"\n"), 0o600))
+			f.Must(os.Chmod(f.Path(name), 0o700)) //nolint:gosec // It is a program.
+		}
+	}
+	install()
+	f.Must(os.Symlink("agent", f.Path("../sdk/link")))
+	f.Spec.ReadOnly = append(f.Spec.ReadOnly, f.Paths("../sdk", "../alone")...)
+	attempts := []string{`../sdk/agent`, `../sdk/link`, `sh ../sdk/agent`, `cp ../sdk/agent copy && ./copy`, `../sdk/parts/main`, `../alone`}
+	f.Open().Allows(attempts...)
+
+	f.Spec.DenyPrograms, f.Spec.Refusal = f.Paths("../sdk/link", "../sdk/parts", "../sdk/missing", "../alone"), "it's `not` $allowed"
+	f.Open().Prints(`../sdk/tool`, Canary)
+	for range 2 {
+		for _, attempt := range attempts {
+			f.Refuses(attempt + " || false")
+		}
+		if runtime.GOOS == "linux" {
+			f.Prints(`../sdk/agent; echo $?`, "agent: it's `not` $allowed\n126")
+		}
+		install()
+	}
+}

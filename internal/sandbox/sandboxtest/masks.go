@@ -139,3 +139,31 @@ func missingMasks(f *Fixture) {
 		f.t.Errorf("on the host, the workspace holds %v (%v)", entries, err)
 	}
 }
+
+func alsoWritable(f *Fixture) {
+	// The second is a linked worktree's git directory, within the main checkout.
+	for _, git := range []string{".git", "../main/.git", "../apart.git"} {
+		in := func(script string) string { return "cd " + git + " && " + script }
+		f.Write("file", "../main/file", git+"/HEAD", git+"/config", git+"/hooks/run", git+"/a/b/config", git+"/secret")
+		f.Spec.Writable, f.Spec.AlsoWritable = false, nil
+		f.Spec.ReadOnly = append(f.Spec.ReadOnly, f.Path("../main"))
+		f.Open().Refuses("echo x > " + git + "/HEAD")
+
+		f.Spec.AlsoWritable = f.Paths(git)
+		f.Open().Mask(sandbox.Masks{ReadOnly: f.Paths(git+"/config", git+"/hooks", git+"/a/b/config"), Hidden: f.Paths(git + "/secret")})
+		f.Allows(in(`echo x > HEAD.lock && "$ACTOR" act rename HEAD.lock HEAD`), in(`mkdir refs && ln HEAD refs/hard && echo x > a/b/new`), in(`cat config`))
+		f.Refuses(`echo x > file`, `echo x > ../main/file`, `"$ACTOR" act rename `+git+` `+git+`.moved`, in(`echo x > config`),
+			in(`"$ACTOR" act rename HEAD config`), in(`echo x > hooks/new`), in(`mv a moved`), in(`mv a/b a/moved`), in(`cat secret`))
+		f.Untouched("file", "../main/file", git+"/config", git+"/a/b/config")
+		f.Mask(sandbox.Masks{})
+		f.Allows(in(`echo x > config && mv a moved && cat secret`))
+	}
+	f.Must(os.Symlink("../main", f.Path("link")))
+	for _, bad := range []string{"link", "link/.git", "missing"} {
+		f.Spec.AlsoWritable, f.Spec.Dir = f.Paths(bad), f.Path("../boxes/two")
+		if box, err := f.backend(f.t.Context(), f.Spec); err == nil {
+			f.t.Errorf("%s was made writable", bad)
+			f.Must(box.Close())
+		}
+	}
+}

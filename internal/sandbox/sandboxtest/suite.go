@@ -35,6 +35,12 @@ func Run(t *testing.T, backend Backend) {
 		"odd names":                     oddNames,
 		"host replaces masked paths":    lapses,
 		"masks under a running command": masksWhileRunning,
+		"also writable":                 alsoWritable,
+		"denied programs":               deniedPrograms,
+		"proxy":                         proxy,
+		"listen":                        listen,
+		"dial":                          dialIn,
+		"open loopback":                 openLoopback,
 		"missing masks":                 missingMasks,
 	} {
 		t.Run(name, func(t *testing.T) {

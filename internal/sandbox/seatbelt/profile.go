@@ -44,7 +44,9 @@ type policy struct {
 	// links lie on the way to any of those.
 	links []string
 	masks masks
+	// ports of the loopback may be listened on and reached. proxy, unless it is zero, may be reached.
 	ports []int
+	proxy int
 }
 
 // masks are the exceptions within the workspace and its git directory.

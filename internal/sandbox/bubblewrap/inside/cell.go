@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -93,8 +94,14 @@ func confineCell() error {
 	if err := errors.Join(unix.Setrlimit(unix.RLIMIT_CORE, &core), unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)); err != nil {
 		return err
 	}
-	var workspace unix.Stat_t
-	setgidTree := unix.Stat(shadow, &workspace) == nil && workspace.Mode&unix.S_ISGID != 0
+	roots, err := os.ReadDir(shadows)
+	if err != nil {
+		return err
+	}
+	setgidTree := slices.ContainsFunc(roots, func(root os.DirEntry) bool {
+		info, err := root.Info()
+		return err == nil && info.Mode()&os.ModeSetgid != 0
+	})
 	return confineThread(compile(jobRules(os.Getuid(), setgidTree)))
 }
 

@@ -17,16 +17,16 @@ func TestArrange(t *testing.T) {
 		Scrubbed: []sandbox.Scrubbed{{Path: "/w/.git/config", Content: []byte("x")}},
 	}
 	want := []mask{
-		{shadow + "/a", pinned, ""}, {shadow + "/a/b", pinned, ""},
+		{shadow(0) + "/a", pinned, ""}, {shadow(0) + "/a/b", pinned, ""},
 		{"/sdk/token", hidden, ""},
 		{"/w/.git", readOnly, ""}, {"/w/.git/config", scrubbed, "x"}, {"/w/.git/x/secret", hidden, ""},
 		{"/w/a/b/.env", hidden, ""}, {"/w/both", hidden, ""}, {"/w/keys", hidden, ""},
 	}
-	setup := &wire.Setup{Workspace: "/w", Writable: true, Deny: []string{"/sdk/token"}}
+	setup := &wire.Setup{Roots: []wire.Root{{Path: "/w", Writable: true}}, Deny: []string{"/sdk/token"}}
 	if got := arrange(set, setup); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	setup.Writable = false
+	setup.Roots[0].Writable = false
 	want = slices.DeleteFunc(want, func(m mask) bool { return m.kind <= readOnly })
 	if got := arrange(set, setup); !slices.Equal(got, want) {
 		t.Errorf("in a read-only workspace: got %v, want %v", got, want)
@@ -45,7 +45,7 @@ func TestBypassing(t *testing.T) {
 	if got := bypassing(held, map[string]kind{"/w/keys": hidden, "/w/.git": readOnly}); !slices.Equal(got, []uint64{1, 3, 6}) {
 		t.Errorf("got %v", got)
 	}
-	if got := bypassing(held, map[string]kind{shadow + "/a": pinned}); got != nil {
+	if got := bypassing(held, map[string]kind{shadow(0) + "/a": pinned}); got != nil {
 		t.Errorf("a pin exposed %v", got)
 	}
 }

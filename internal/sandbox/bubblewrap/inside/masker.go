@@ -37,7 +37,7 @@ type mount struct {
 	// fd follows the mount wherever it goes, and keeps its id from being reused.
 	fd int
 	id uint64
-	// file holds a scrubbed file's contents.
+	// file holds the contents of a scrubbed file or a stand-in.
 	file string
 	// needed says that the last pass found it in its place.
 	needed bool
@@ -52,9 +52,11 @@ func blank(dir bool) string {
 }
 
 func newMasker(setup *wire.Setup) (*masker, error) {
-	err := errors.Join(os.Mkdir(blank(true), 0), os.WriteFile(blank(false), nil, 0), os.Mkdir(shadow, 0o700))
-	if err == nil && setup.Writable {
-		err = bindReadOnly(setup.Workspace, shadow)
+	err := errors.Join(os.Mkdir(blank(true), 0), os.WriteFile(blank(false), nil, 0), os.Mkdir(shadows, 0o700))
+	for i, root := range setup.Roots {
+		if err == nil && root.Writable {
+			err = errors.Join(os.Mkdir(shadow(i), 0o700), bindReadOnly(root.Path, shadow(i)))
+		}
 	}
 	m := &masker{setup: setup, byID: map[uint64]*mount{}}
 	m.want(sandbox.Masks{})
@@ -111,8 +113,8 @@ func (m *masker) cover() (added map[string]kind, err error) {
 				settled, added[want.path] = false, want.kind
 			case errors.Is(err, errMoved):
 				settled = false
-			case absent(err), errors.Is(err, unix.EACCES) && !paths.Within(want.path, m.setup.Workspace):
-				// Outside the workspace, a job cannot open up a directory that stops the spawner.
+			case absent(err), errors.Is(err, unix.EACCES) && rootOf(want.path, m.setup.Roots) < 0:
+				// Outside the roots, a job cannot open up a directory that stops the spawner.
 				m.missing[want.path] = true
 			default:
 				return nil, maskFault(want.path, err)
@@ -159,7 +161,11 @@ func (m *masker) add(want mask) error {
 	default:
 		m.serial++
 		mnt.file = wire.Store + "/" + strconv.Itoa(m.serial)
-		if err = os.WriteFile(mnt.file, []byte(want.content), 0o400); err == nil {
+		mode := os.FileMode(0o400)
+		if want.kind == standIn {
+			mode = 0o500
+		}
+		if err = os.WriteFile(mnt.file, []byte(want.content), mode); err == nil {
 			mnt.fd, err = attachPath(mnt.file, target)
 		}
 	}

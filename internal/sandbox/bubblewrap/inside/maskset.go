@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"paddock/internal/paths"
@@ -14,11 +15,24 @@ import (
 	"paddock/internal/sandbox/bubblewrap/wire"
 )
 
-// shadow is a second view of the workspace. The kernel will not rename or remove
-// a directory that is a mount point anywhere in the caller's namespace, so a
-// mount here holds it in place. One in the workspace itself would also make
-// rename and link fail across it.
-const shadow = wire.Store + "/workspace"
+// shadows holds a second view of each writable root. The kernel will not rename or
+// remove a directory that is a mount point anywhere in the caller's namespace, so
+// a mount here holds it in place. One in the root itself would also make rename
+// and link fail across it.
+const shadows = wire.Store + "/roots"
+
+func shadow(root int) string { return shadows + "/" + strconv.Itoa(root) }
+
+// rootOf returns the index of the innermost root that holds path, or -1.
+func rootOf(path string, roots []wire.Root) int {
+	found := -1
+	for i, root := range roots {
+		if paths.Within(path, root.Path) && (found < 0 || len(root.Path) >= len(roots[found].Path)) {
+			found = i
+		}
+	}
+	return found
+}
 
 // kind is what a mask does. A later one includes those before it.
 type kind int
@@ -27,6 +41,7 @@ const (
 	pinned kind = iota + 1
 	readOnly
 	scrubbed
+	standIn
 	hidden
 )
 
@@ -40,15 +55,22 @@ type mask struct {
 // arrange turns a set into the fewest mounts that enforce it, in the order to
 // mount them: pins first, so that the rest stay put, and parents before children.
 func arrange(set sandbox.Masks, setup *wire.Setup) []mask {
-	writable := func(path string) bool { return setup.Writable && paths.Within(path, setup.Workspace) }
+	overlapsWritable := func(path string) bool {
+		return slices.ContainsFunc(setup.Roots, func(root wire.Root) bool {
+			return root.Writable && (paths.Within(path, root.Path) || paths.Within(root.Path, path))
+		})
+	}
 	byPath := map[string]mask{}
 	for _, path := range set.ReadOnly {
-		if writable(path) {
+		if overlapsWritable(path) {
 			byPath[path] = mask{path: path, kind: readOnly}
 		}
 	}
 	for _, file := range set.Scrubbed {
 		byPath[file.Path] = mask{path: file.Path, kind: scrubbed, content: string(file.Content)}
+	}
+	for _, path := range setup.DenyPrograms {
+		byPath[path] = mask{path: path, kind: standIn, content: setup.StandIn}
 	}
 	for _, path := range slices.Concat(set.Hidden, setup.Deny) {
 		byPath[path] = mask{path: path, kind: hidden}
@@ -61,7 +83,7 @@ func arrange(set sandbox.Masks, setup *wire.Setup) []mask {
 		for dir := range ancestors(path) {
 			above = max(above, byPath[dir].kind)
 		}
-		if above >= byPath[path].kind || above == scrubbed {
+		if above >= byPath[path].kind || above >= scrubbed {
 			continue
 		}
 		masks = append(masks, byPath[path])
@@ -69,10 +91,9 @@ func arrange(set sandbox.Masks, setup *wire.Setup) []mask {
 			continue
 		}
 		for dir := range ancestors(path) {
-			if dir == setup.Workspace || !writable(dir) {
-				break
+			if i := rootOf(dir, setup.Roots); i >= 0 && setup.Roots[i].Writable && dir != setup.Roots[i].Path {
+				pins[shadow(i)+strings.TrimPrefix(dir, setup.Roots[i].Path)] = true
 			}
-			pins[shadow+strings.TrimPrefix(dir, setup.Workspace)] = true
 		}
 	}
 	all := make([]mask, 0, len(pins)+len(masks))

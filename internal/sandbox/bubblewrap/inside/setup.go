@@ -3,7 +3,6 @@
 package inside
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
@@ -14,9 +13,11 @@ import (
 
 // setUp finishes what bwrap began. No job has run yet, so paths can be trusted.
 func (s *spawner) setUp(setup *wire.Setup) (overlayError string, err error) {
-	var st unix.Stat_t
-	if err := unix.Lstat(setup.Workspace, &st); err != nil || setup.WorkspaceID != (wire.FileID{Device: st.Dev, Inode: st.Ino}) {
-		return "", errors.New("the workspace was replaced while the sandbox started")
+	for _, root := range setup.Roots {
+		var st unix.Stat_t
+		if err := unix.Lstat(root.Path, &st); err != nil || root.ID != (wire.FileID{Device: st.Dev, Inode: st.Ino}) {
+			return "", fmt.Errorf("%q was replaced while the sandbox started", root.Path)
+		}
 	}
 	// What the host mounts later would arrive writable.
 	if err := propagate("/", unix.MS_PRIVATE); err != nil {

@@ -60,6 +60,11 @@ func (s *spawner) answer(request wire.Request) (reply wire.Reply, fds []int, err
 		reply.Exposed, err = s.refresh(request.Refresh)
 	case request.NewCell:
 		reply.Cell, fds, err = s.newCell()
+	case request.Socket != 0:
+		var fd int
+		if fd, err = unix.Socket(request.Socket, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, unix.IPPROTO_TCP); err == nil {
+			fds = []int{fd}
+		}
 	default:
 		err = errors.New("the spawner does not know that request")
 	}

@@ -31,12 +31,14 @@ const (
 )
 
 // Request has exactly one field set. The spawner takes Setup, once, and then
-// Refresh and NewCell; a cell takes Run and Stop.
+// Refresh, NewCell and Socket; a cell takes Run and Stop.
 type Request struct {
 	Setup   *Setup
 	Refresh *Refresh
 	// NewCell is answered with the cell's socket and a pidfd of its init.
 	NewCell bool
+	// Socket is an address family. It is answered with an unused TCP socket of the sandbox's network.
+	Socket int
 	// Run is answered twice: when the command has started, and when it is gone.
 	Run *Run
 	// Stop is not answered.
@@ -45,16 +47,25 @@ type Request struct {
 
 // Setup is the part of the sandbox that bwrap cannot build.
 type Setup struct {
-	Workspace string
-	// WorkspaceID is the directory that the executor reached without following a link.
-	WorkspaceID FileID
-	Writable    bool
-	Files       []File
+	// Roots has the workspace first.
+	Roots []Root
+	Files []File
 	// Sealed mounts become read-only once Files are written.
 	Sealed   []string
 	Overlays []Overlay
 	// Deny is hidden like a mask, so that it outlasts the host replacing a file.
 	Deny []string
+	// DenyPrograms is like Deny, except that each file shows StandIn.
+	DenyPrograms []string
+	StandIn      string
+}
+
+// Root is the workspace, or another directory that takes writes.
+type Root struct {
+	Path string
+	// ID is the directory that the executor reached without following a link.
+	ID       FileID
+	Writable bool
 }
 
 // FileID tells one file from another.

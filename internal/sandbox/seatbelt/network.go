@@ -1,0 +1,43 @@
+package seatbelt
+
+import (
+	"context"
+	"net"
+	"slices"
+
+	"paddock/internal/sandbox"
+)
+
+// Proxy hands out the listener that claims the block, so no other program can take its port while commands may reach it.
+func (b *box) Proxy(context.Context) (net.Listener, error) {
+	if err := b.widen(func(pol *policy) { pol.proxy = b.block.claim.Addr().(*net.TCPAddr).Port }); err != nil {
+		return nil, err
+	}
+	return b.block.claim, nil
+}
+
+func (b *box) Listen(_ context.Context, port uint16) (net.Listener, error) {
+	return nil, b.widen(func(pol *policy) {
+		if port != 0 && !slices.Contains(pol.ports, int(port)) {
+			pol.ports = append(slices.Clone(pol.ports), int(port))
+		}
+	})
+}
+
+func (b *box) Dial(ctx context.Context, port uint16) (net.Conn, error) {
+	if b.closing.Err() != nil {
+		return nil, errClosed()
+	}
+	return sandbox.DialLoopback(ctx, new(net.Dialer), port)
+}
+
+// widen changes the policy of later commands.
+func (b *box) widen(change func(*policy)) error {
+	b.gate.Lock()
+	defer b.gate.Unlock()
+	if b.closing.Err() != nil {
+		return errClosed()
+	}
+	change(&b.policy)
+	return nil
+}
