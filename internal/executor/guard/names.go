@@ -1,6 +1,9 @@
 package guard
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Why a path is protected. Each completes "the path is protected: ...".
 const (
@@ -85,6 +88,11 @@ func (r hostRun) covers(rest string) bool {
 		}
 	}
 	return r.inside == nil
+}
+
+// holds reports whether something that the rule protects lies in rest, a folded path beneath its name.
+func (r hostRun) holds(rest string) bool {
+	return slices.ContainsFunc(r.inside, func(path string) bool { return beneath(path, rest) })
 }
 
 // installed reports whether a folded name is a directory that package managers fill.

@@ -4,40 +4,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
-	"paddock/internal/fault"
+	"paddock/internal/executor/glob"
 )
 
-// pattern is one of the operator's globs, read as a line of .gitignore is.
-type pattern struct {
-	text string
-	// glob is folded.
-	glob string
-	// anchored patterns match the whole path; the others match a name at any depth.
-	anchored bool
-}
-
-func parsePattern(text string) (pattern, error) {
-	glob := strings.TrimSuffix(fold(text), "/")
-	p := pattern{text: text, anchored: strings.Contains(glob, "/")}
-	p.glob = strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")
-	unreachable := func(part string) bool { return part == "" || part == "." || part == ".." }
-	if strings.HasPrefix(glob, "!") || !doublestar.ValidatePattern(p.glob) ||
-		slices.ContainsFunc(strings.Split(p.glob, "/"), unreachable) {
-		return p, fault.New(fault.InvalidArgument, "%q is not a pattern for paths in the workspace", text).
-			WithHint("write it relative to the workspace, like `*.sqlite` or `config/secrets/**`; for an exception use --unhide, not `!`")
-	}
-	return p, nil
-}
-
-type patterns []pattern
+type patterns []glob.Pattern
 
 func parsePatterns(texts []string) (patterns, error) {
 	parsed := make(patterns, len(texts))
 	for i, text := range texts {
 		var err error
-		if parsed[i], err = parsePattern(text); err != nil {
+		if parsed[i], err = glob.Parse(text); err != nil {
 			return nil, err
 		}
 	}
@@ -46,14 +22,9 @@ func parsePatterns(texts []string) (patterns, error) {
 
 // match finds a pattern for the folded path itself.
 func (ps patterns) match(key string) (text string, ok bool) {
-	_, name := split(key)
 	for _, p := range ps {
-		subject := name
-		if p.anchored {
-			subject = key
-		}
-		if doublestar.MatchUnvalidated(p.glob, subject) {
-			return p.text, true
+		if p.Matches(key) {
+			return p.Text, true
 		}
 	}
 	return "", false
@@ -61,12 +32,7 @@ func (ps patterns) match(key string) (text string, ok bool) {
 
 // cover reports whether a pattern matches the folded path or a directory above it.
 func (ps patterns) cover(key string) bool {
-	for ; len(ps) > 0 && key != ""; key, _ = split(key) {
-		if _, ok := ps.match(key); ok {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(ps, func(p glob.Pattern) bool { return p.Covers(key) })
 }
 
 // literalPattern is the pattern that matches rel alone.

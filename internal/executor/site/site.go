@@ -9,8 +9,11 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"paddock/internal/executor/git"
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/policy"
 	"paddock/internal/executor/store"
 	"paddock/internal/executor/workspace"
 	"paddock/internal/fault"
@@ -61,6 +64,7 @@ func NeedsReopening(before, after *pb.Workspace) bool {
 	return a.GetReadOnly() != b.GetReadOnly() ||
 		!slices.Equal(a.GetHide(), b.GetHide()) || !slices.Equal(a.GetUnhide(), b.GetUnhide()) ||
 		!slices.Equal(a.GetExpose(), b.GetExpose()) ||
+		!policy.SamePaths(a.GetRules(), b.GetRules()) || !proto.Equal(a.GetModelRuntimes(), b.GetModelRuntimes()) ||
 		before.GetRepository().GetGitDir() != after.GetRepository().GetGitDir()
 }
 
