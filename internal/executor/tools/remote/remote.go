@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"paddock/internal/executor/toolchain"
+	"paddock/internal/paths"
 	"paddock/internal/pb"
 )
 
@@ -14,6 +15,7 @@ type Service struct {
 	Operator toolchain.Operator
 	// Mirrors is a directory with one mirror beneath it for each workspace id.
 	Mirrors string
+	State   paths.State
 }
 
 // CanonicalURL is the form of a URL in a grant.
