@@ -4,7 +4,6 @@ import (
 	"context"
 	"strings"
 
-	"paddock/internal/fault"
 	"paddock/internal/pb"
 )
 
@@ -29,11 +28,7 @@ func (r *Runner) ask(ctx context.Context, args ...string) (string, error) {
 	var out strings.Builder
 	result, err := r.Run(ctx, Command{Args: args, Stdout: &out, MaxOutput: 4096, NoWorkTree: true})
 	if err == nil && result.Code > 1 {
-		err = result.failure()
+		err = result.Failure()
 	}
 	return strings.TrimSuffix(out.String(), "\n"), err
-}
-
-func (r Result) failure() error {
-	return fault.New(fault.Unavailable, "git cannot read the repository (exit %d): %s", r.Code, r.Stderr).WithHint("run `adminctl doctor`")
 }

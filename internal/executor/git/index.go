@@ -41,10 +41,7 @@ func (r *Runner) Files(ctx context.Context, repository *pb.Repository, each func
 			}
 		}},
 	})
-	if err == nil && result.Code != 0 {
-		return result.failure()
-	}
-	return err
+	return cmp.Or(err, result.Failure())
 }
 
 // records splits what is written to it at each NUL.
