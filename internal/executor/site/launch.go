@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"paddock/internal/executor/call"
+	"paddock/internal/executor/egress"
 	"paddock/internal/executor/guard"
 	"paddock/internal/executor/job"
+	"paddock/internal/executor/runtimes"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/sandbox"
@@ -18,7 +21,10 @@ import (
 // box is a warm sandbox.
 type box struct {
 	sandbox.Box
-	env []string
+	proxy *egress.Proxy
+	// env is for a job with no network, and online, once known, for the others.
+	env    []string
+	online atomic.Pointer[[]string]
 }
 
 func (b *box) alive() bool {
@@ -32,17 +38,17 @@ func (b *box) alive() bool {
 
 // Launcher starts commands for a caller that may, or may not, change the workspace.
 // It must be used between Acquire and Release.
-func (s *Site) Launcher(mayWrite bool, _ call.Grants) job.Launch {
+func (s *Site) Launcher(mayWrite bool, grants call.Grants) job.Launch {
 	use := forReading
 	if mayWrite && !s.ws.GetSettings().GetReadOnly() {
 		use = forWriting
 	}
 	return func(ctx context.Context, command sandbox.Command) (job.Launched, error) {
-		return s.launch(ctx, use, command)
+		return s.launch(ctx, use, grants, command)
 	}
 }
 
-func (s *Site) launch(ctx context.Context, use sandboxUse, command sandbox.Command) (job.Launched, error) {
+func (s *Site) launch(ctx context.Context, use sandboxUse, grants call.Grants, command sandbox.Command) (job.Launched, error) {
 	b, end, err := s.prepare(ctx, use)
 	if end == nil {
 		return job.Launched{}, err
@@ -53,16 +59,32 @@ func (s *Site) launch(ctx context.Context, use sandboxUse, command sandbox.Comma
 		defer s.Release()
 		return end()
 	}
-	var process sandbox.Process
+	var access *access
 	if err == nil {
-		command.Env = overlay(b.env, command.Env)
-		process, err = b.Start(ctx, command)
+		access, err = s.connect(ctx, b, grants, &command)
 	}
 	if err != nil {
 		settle()
 		return job.Launched{}, err
 	}
-	return job.Launched{Process: process, Settle: settle}, nil
+	warnings := s.egress().Prepare()
+	started, err := b.Start(ctx, command)
+	if err != nil {
+		access.release()
+		settle()
+		return job.Launched{}, err
+	}
+	process := &watched{Process: started}
+	return job.Launched{
+		Process: process, Blocked: access.Blocked, Revoked: access.revoked(),
+		Settle: func() (notes []string) {
+			access.release()
+			if process.exit.LoopbackDenied && access.loopback == nil {
+				notes = append(notes, access.askForLoopback(s.ctx))
+			}
+			return slices.Concat(warnings, notes, settle())
+		},
+	}, nil
 }
 
 // prepare returns the sandbox with current masks. If end is set, even beside an
@@ -123,18 +145,23 @@ func (s *Site) box(ctx context.Context, use sandboxUse) (*box, error) {
 		s.report(b.Close())
 		delete(s.boxes, use)
 	}
+	exposed, err := s.surveyExposed()
+	if err != nil {
+		return nil, err
+	}
 	spec := sandbox.Spec{
 		Dir:       sandboxDir(s.config.State, s.ws, use),
 		Workspace: s.ws.GetPath(),
 		Writable:  use == forWriting,
-		ReadOnly:  slices.Clone(s.ws.GetSettings().GetExpose()),
+		ReadOnly:  slices.Clone(exposed.paths),
 	}
 	// A linked worktree keeps its history elsewhere. A workspace that is only part of
 	// a working tree does not get the history, which holds the rest of that tree.
 	if repo := s.ws.GetRepository(); repo.GetWorkTree() == s.ws.GetPath() && !strings.HasPrefix(repo.GetCommonDir(), s.ws.GetPath()+"/") {
 		spec.ReadOnly = append(spec.ReadOnly, repo.GetCommonDir())
 	}
-	env, err := s.config.Host.Provision(ctx, &spec, s.otherWorkspaces(), nil)
+	programs, _ := runtimes.Denied(s.ws.GetSettings().GetModelRuntimes())
+	env, err := s.config.Host.Provision(ctx, &spec, s.otherWorkspaces(), programs)
 	if err != nil {
 		return nil, err
 	}
@@ -142,8 +169,16 @@ func (s *Site) box(ctx context.Context, use sandboxUse) (*box, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.boxes[use] = &box{Box: started, env: env}
-	return s.boxes[use], nil
+	b := &box{Box: started, env: env}
+	if err = s.checkExposed(exposed); err == nil {
+		b.proxy, err = s.egress().Attach(ctx, started)
+	}
+	if err != nil {
+		s.report(started.Close())
+		return nil, err
+	}
+	s.boxes[use] = b
+	return b, nil
 }
 
 // maskLiveJobs brings running jobs under the current masks, or ends them.
