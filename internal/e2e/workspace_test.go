@@ -23,7 +23,7 @@ func TestSomeDirectoriesCannotBeWorkspaces(t *testing.T) {
 		r.Mkdir(filepath.Join(r.Home, ".ssh", "keys")): "credential store",
 		r.Mkdir(filepath.Join(r.Home, ".config")):      "credential store",
 		filepath.Dir(r.State.AdminSocket()):            "Paddock's state",
-		r.Mkdir(".git/hooks"):                          "git directory",
+		r.Mkdir(".git/hooks"):                          "git repository",
 		r.Path("planted"):                              "link",
 		r.Path("missing"):                              "does not exist",
 		r.Write("file", ""):                            "not a directory",

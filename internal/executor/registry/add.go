@@ -121,7 +121,7 @@ func (r *Registry) register(req *pb.AddWorkspaceRequest, review Review) (ws *pb.
 	if ws.Settings, err = r.apply(ws.GetSettings(), req.GetChange()); err != nil {
 		return nil, err
 	}
-	if err := r.checkHostPorts(ws); err != nil {
+	if err := r.checkReach(had, ws); err != nil {
 		return nil, err
 	}
 	if err := review(ws, append(widened, widenings(had, ws.GetSettings())...)); err != nil {

@@ -1,11 +1,11 @@
 package registry
 
 import (
+	"cmp"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"strings"
 
+	"paddock/internal/executor/guard"
 	"paddock/internal/fault"
 	"paddock/internal/paths"
 )
@@ -59,11 +59,7 @@ func (b bounds) conflict(path string) string {
 }
 
 func (b bounds) checkWorkspace(path string) error {
-	why := b.conflict(path)
-	if slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool { return strings.EqualFold(name, ".git") }) {
-		why = "is part of a git directory"
-	}
-	if why != "" {
+	if why := cmp.Or(b.conflict(path), guard.Unfit(path)); why != "" {
 		return fault.New(fault.Denied, "%s cannot be a workspace: it %s", path, why).
 			WithHint("choose a project's own directory, or use `adminctl workspace add --scratch`")
 	}

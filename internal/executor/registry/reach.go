@@ -166,8 +166,9 @@ func applyForwards(s *pb.Settings, change *pb.SettingsChange) error {
 	return nil
 }
 
-// checkHostPorts refuses a host port that ws forwards twice, or that another workspace forwards.
-func (r *Registry) checkHostPorts(ws *pb.Workspace) error {
+// checkReach refuses a host port that ws forwards twice or that another workspace forwards,
+// and whatever the proxy could not safely do for it.
+func (r *Registry) checkReach(had *pb.Settings, ws *pb.Workspace) error {
 	others := slices.DeleteFunc(r.List(), func(other *pb.Workspace) bool { return other.GetId() == ws.GetId() })
 	for _, holder := range append(others, ws) {
 		for _, held := range holder.GetSettings().GetForwards() {
@@ -178,5 +179,5 @@ func (r *Registry) checkHostPorts(ws *pb.Workspace) error {
 			}
 		}
 	}
-	return nil
+	return egress.CheckSettings(had, ws.GetSettings())
 }

@@ -134,7 +134,7 @@ func (r *Registry) Update(ref string, change *pb.SettingsChange, review Review) 
 	if after.Settings, err = r.apply(before.GetSettings(), change); err != nil {
 		return nil, nil, err
 	}
-	if err := r.checkHostPorts(after); err != nil {
+	if err := r.checkReach(before.GetSettings(), after); err != nil {
 		return nil, nil, err
 	}
 	widened := widenings(before.GetSettings(), after.GetSettings())

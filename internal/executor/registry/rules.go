@@ -18,12 +18,10 @@ func applyRules(s *pb.Settings, change *pb.SettingsChange) error {
 		return len(s.GetRules()) < had
 	}
 	for _, asked := range change.GetDropRules() {
-		// Only a whole rule has a canonical form, and not every verdict suits every tool and path.
-		if !drop(asked) && !slices.ContainsFunc([]pb.Verdict{pb.Verdict_VERDICT_DENY, pb.Verdict_VERDICT_ASK, pb.Verdict_VERDICT_ALLOW}, func(verdict pb.Verdict) bool {
-			rule, err := policy.Canonical(&pb.Rule{Verdict: verdict, Tool: asked.GetTool(), Path: asked.GetPath()})
-			return err == nil && drop(rule)
-		}) {
-			return notSet("there is no rule for the tool %q and the path %q", asked.GetTool(), asked.GetPath())
+		// A rule that names no tool of this build has no canonical form, and must still be removable.
+		rule, err := policy.Canonical(&pb.Rule{Verdict: policy.Deny, Tool: asked.GetTool(), Path: asked.GetPath()})
+		if !drop(asked) && (err != nil || !drop(rule)) {
+			return notSet("there is no rule for %q", policy.Target(asked))
 		}
 	}
 	for _, asked := range change.GetRules() {

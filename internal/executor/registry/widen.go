@@ -47,7 +47,7 @@ func withoutWidenings(s *pb.Settings) *pb.Settings {
 	return &pb.Settings{
 		ReadOnly: s.GetReadOnly(), Expires: s.GetExpires(), Hide: s.GetHide(), DenyHosts: s.GetDenyHosts(),
 		Limits:        lower(s.GetLimits(), defaultSettings().GetLimits()),
-		Rules:         slices.DeleteFunc(slices.Clone(s.GetRules()), func(rule *pb.Rule) bool { return rule.GetVerdict() == pb.Verdict_VERDICT_ALLOW }),
+		Rules:         slices.DeleteFunc(slices.Clone(s.GetRules()), func(rule *pb.Rule) bool { return rule.GetVerdict() == policy.Allow }),
 		ModelRuntimes: modelRuntimes(false, s.GetModelRuntimes().GetAdded(), nil),
 	}
 }
