@@ -29,6 +29,8 @@ var errShown = errors.New("the command failed")
 type cli struct {
 	json           bool
 	passphraseFile string
+	// given is the passphrase, once it has been asked for.
+	given string
 
 	executor local.Executor
 	conn     *local.Conn
@@ -65,7 +67,7 @@ func newCLI() *cli {
 
 func (c *cli) root() *cobra.Command {
 	root := group(paths.Adminctl, "Decide what MCP clients may do through Paddock, and see what they did",
-		c.statusCommand(), c.doctorCommand(), c.upCommand(), c.stopCommand(), c.callCommand(),
+		c.statusCommand(), c.doctorCommand(), c.upCommand(), c.stopCommand(), c.watchCommand(), c.callCommand(),
 		c.workspaceCommand(), c.grantCommand(), c.requestsCommand(), c.approveCommand(), c.denyCommand(),
 		c.jobCommand(), c.auditCommand(), c.passphraseCommand(),
 		c.killCommand(), c.resumeCommand(), c.demoCommand(),

@@ -3,6 +3,7 @@ package adminctl
 import (
 	"context"
 	"encoding/json"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,7 +36,7 @@ func TestScripts(t *testing.T) {
 			env.Defer(func() { stop(t, state) })
 			return os.MkdirAll(home, 0o755)
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"capture": capture, "eventually": eventually, "freeze": freeze},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"capture": capture, "eventually": eventually, "freeze": freeze, "port": port},
 	})
 }
 
@@ -64,6 +65,14 @@ func eventually(ts *testscript.TestScript, _ bool, args []string) {
 			ts.Fatalf("it never succeeded")
 		}
 	}
+}
+
+// port NAME sets a variable to a free port of the loopback.
+func port(ts *testscript.TestScript, _ bool, args []string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	ts.Check(err)
+	defer listener.Close()
+	ts.Setenv(args[0], strings.TrimPrefix(listener.Addr().String(), "127.0.0.1:"))
 }
 
 // freeze hangs the script's executor.

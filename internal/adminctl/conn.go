@@ -47,11 +47,14 @@ func (a adminConn) Invoke(ctx context.Context, method string, request, reply any
 	if err == nil || !fault.From(err).NeedsPassphrase {
 		return err
 	}
-	passphrase, askErr := a.passphrase(ctx, a.passphraseFile, "Passphrase: ")
-	if errors.Is(askErr, errNoTerminal) {
-		return fault.From(err).WithHint("run this on a terminal, or add --passphrase-file FILE")
-	} else if askErr != nil {
-		return askErr
+	if a.given == "" {
+		passphrase, askErr := a.passphrase(ctx, a.passphraseFile, "Passphrase: ")
+		if errors.Is(askErr, errNoTerminal) {
+			return fault.From(err).WithHint("run this on a terminal, or add --passphrase-file FILE")
+		} else if askErr != nil {
+			return askErr
+		}
+		a.given = passphrase
 	}
-	return send(socket.WithPassphrase(ctx, passphrase))
+	return send(socket.WithPassphrase(ctx, a.given))
 }

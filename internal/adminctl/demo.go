@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -71,7 +72,8 @@ func (c *cli) demo(ctx context.Context, args []string) error {
 			Config     clientConfig    `json:"config"`
 			ClaudeCode string          `json:"claude_code"`
 			Codex      string          `json:"codex"`
-		}{tool.JSON(w), output, config, gateway.addCommand("claude"), gateway.addCommand("codex")}))
+			Shell      []string        `json:"shell"`
+		}{tool.JSON(w), output, config, gateway.addCommand("claude"), gateway.addCommand("codex"), gateway.shellSetup()}))
 		return nil
 	}
 	var indented bytes.Buffer
@@ -86,8 +88,29 @@ func (c *cli) demo(ctx context.Context, args []string) error {
 	c.out.line("  %s", gateway.addCommand("claude"))
 	c.out.block("\nFor Codex:")
 	c.out.line("  %s", gateway.addCommand("codex"))
+	if setup := gateway.shellSetup(); len(setup) > 0 {
+		c.out.block("\nPaddock's hints name `adminctl`. So that your shell finds this one, run this or add it to its profile:")
+		for _, line := range setup {
+			c.out.line("  %s", line)
+		}
+	}
 	return nil
 }
+
+// shellSetup is the commands after which `adminctl` reaches the same executor as the server.
+func (s server) shellSetup() []string {
+	lines, dir := []string{}, filepath.Dir(s.Command)
+	found, _ := exec.LookPath(paths.Adminctl)
+	if found, _ = filepath.EvalSymlinks(found); found != filepath.Join(dir, paths.Adminctl) {
+		lines = append(lines, "export PATH="+shellWords(dir)+`:"$PATH"`)
+	}
+	if s.Env != nil {
+		lines = append(lines, "export PADDOCK_HOME="+shellWords(s.Env.Home))
+	}
+	return lines
+}
+
+func shellWords(words ...string) string { return strings.Trim(fault.Command(words...), "`") }
 
 func (c *cli) demoWorkspace(ctx context.Context, args []string) (*pb.Workspace, error) {
 	request := &pb.AddWorkspaceRequest{Scratch: len(args) == 0}
@@ -143,7 +166,7 @@ func (s server) addCommand(client string) string {
 	if s.Env != nil {
 		words = append(words, "--env", "PADDOCK_HOME="+s.Env.Home)
 	}
-	return strings.Trim(fault.Command(slices.Concat(words, []string{"--", s.Command}, s.Args)...), "`")
+	return shellWords(slices.Concat(words, []string{"--", s.Command}, s.Args)...)
 }
 
 // runJob does what a client does, and returns the output of a job that succeeded.

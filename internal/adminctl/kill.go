@@ -27,7 +27,13 @@ func (c *cli) killCommand() *cobra.Command {
 	var stop bool
 	cmd := command("kill", "Throw the kill switch: end every job, and refuse every call until resume",
 		"adminctl kill\nadminctl kill --stop",
-		func(ctx context.Context, _ []string) error { return c.kill(context.WithoutCancel(ctx), stop) })
+		func(ctx context.Context, _ []string) error {
+			outcome, err := c.kill(context.WithoutCancel(ctx), stop)
+			if err != nil {
+				return err
+			}
+			return c.done(marshal(outcome), "%s Every call is refused until `adminctl resume`.", outcome)
+		})
 	cmd.Flags().BoolVar(&stop, "stop", false, "also stop the executor, by force if it does not answer")
 	return cmd
 }
@@ -42,8 +48,22 @@ func (c *cli) resumeCommand() *cobra.Command {
 		})
 }
 
+type killOutcome struct {
+	Killed    bool    `json:"killed"`
+	Answered  bool    `json:"executor_answered"`
+	JobsEnded *uint32 `json:"jobs_ended,omitempty"`
+	Stopped   bool    `json:"stopped"`
+}
+
+func (o killOutcome) String() string {
+	if o.JobsEnded == nil {
+		return "The kill switch is thrown. No executor answered, so any jobs were ended directly."
+	}
+	return fmt.Sprintf("The kill switch is thrown. Jobs ended: %d.", *o.JobsEnded)
+}
+
 // kill takes every step, whichever of them fail.
-func (c *cli) kill(ctx context.Context, stop bool) error {
+func (c *cli) kill(ctx context.Context, stop bool) (killOutcome, error) {
 	latchErr := c.throwLatch()
 	jobs, askErr := c.askToKill(ctx)
 	answered := askErr == nil
@@ -58,23 +78,17 @@ func (c *cli) kill(ctx context.Context, stop bool) error {
 	}
 	switch {
 	case latchErr != nil && !answered:
-		return fault.New(fault.Unavailable, "the kill switch is NOT thrown: %v", latchErr).
+		return killOutcome{}, fault.New(fault.Unavailable, "the kill switch is NOT thrown: %v", latchErr).
 			WithHint("close the MCP clients, and check the owner and mode of %s", c.executor.State.Latch())
 	case endErr != nil || stopErr != nil:
-		return fault.New(fault.Unavailable, "the kill switch is thrown, but something may still be running: %v", errors.Join(endErr, stopErr)).
+		return killOutcome{}, fault.New(fault.Unavailable, "the kill switch is thrown, but something may still be running: %v", errors.Join(endErr, stopErr)).
 			WithHint("run `adminctl kill --stop` again")
 	}
-	outcome := struct {
-		Killed    bool    `json:"killed"`
-		Answered  bool    `json:"executor_answered"`
-		JobsEnded *uint32 `json:"jobs_ended,omitempty"`
-		Stopped   bool    `json:"stopped"`
-	}{Killed: true, Answered: answered, Stopped: stop}
-	ended := "No executor answered, so any jobs were ended directly."
+	outcome := killOutcome{Killed: true, Answered: answered, Stopped: stop}
 	if answered {
-		outcome.JobsEnded, ended = &jobs, fmt.Sprintf("Jobs ended: %d.", jobs)
+		outcome.JobsEnded = &jobs
 	}
-	return c.done(marshal(outcome), "The kill switch is thrown. %s Every call is refused until `adminctl resume`.", ended)
+	return outcome, nil
 }
 
 func (c *cli) throwLatch() error {

@@ -1,12 +1,14 @@
 package adminctl
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"os"
 	"os/exec"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
@@ -78,7 +80,8 @@ func (c *cli) passphrase(ctx context.Context, file, prompt string) (text string,
 	} else {
 		text, err = c.terminal.secret(ctx, prompt)
 	}
-	if err == nil && text == "" {
+	// Space around it cannot be seen, in a file or at the prompt.
+	if text = strings.TrimSpace(text); err == nil && text == "" {
 		err = fault.New(fault.InvalidArgument, "the passphrase is empty").WithHint("give one of several words")
 	}
 	// Keyboards and editors differ in how they write an accent.
@@ -95,13 +98,18 @@ func readPassphraseFile(path string) (string, error) {
 	}
 	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxPassphraseFile+1))
-	if err == nil && len(text) > maxPassphraseFile {
+	switch {
+	case err != nil:
+	case len(text) > maxPassphraseFile:
 		err = errors.New("the file is too long")
+	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
+		err = errors.New("the file is not in UTF-8, and has no byte order mark")
+	case bytes.ContainsAny(bytes.TrimSpace(text), "\r\n"):
+		err = errors.New("the file has more than one line")
+	default:
+		return string(text), nil
 	}
-	if err != nil {
-		return "", unreadable(err)
-	}
-	return strings.TrimRight(string(text), "\r\n"), nil
+	return "", unreadable(err)
 }
 
 func (c *cli) resetPassphrase(ctx context.Context, _ []string) error {

@@ -12,7 +12,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"paddock/internal/adminctl/display"
 	"paddock/internal/tool"
 )
 
@@ -30,13 +29,13 @@ func (p *printer) verbatim(text string) {
 }
 
 func (p *printer) line(format string, args ...any) {
-	p.verbatim(display.Escape(fmt.Sprintf(format, args...), "") + "\n")
+	p.verbatim(tool.Escape(fmt.Sprintf(format, args...), "") + "\n")
 }
 
 // block writes text that keeps its own lines and tabs.
 func (p *printer) block(text string) {
 	text = strings.ReplaceAll(text, "\r\n", "\n")
-	p.verbatim(display.Escape(strings.TrimSuffix(text, "\n"), "\n\t") + "\n")
+	p.verbatim(tool.Escape(strings.TrimSuffix(text, "\n"), "\n\t") + "\n")
 }
 
 func (p *printer) table(rows [][]string) {
@@ -45,7 +44,7 @@ func (p *printer) table(rows [][]string) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = display.Escape(cell, "")
+			cells[i] = tool.Escape(cell, "")
 		}
 		fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}
@@ -68,6 +67,18 @@ func (p *printer) json(encoded []byte) {
 		}
 	}
 	p.verbatim(text.String() + "\n")
+}
+
+// preview is for what a command is about to widen. Whoever is then prompted
+// must have seen it, wherever standard output goes.
+func (c *cli) preview() *printer {
+	switch {
+	case c.passphraseFile == "" && c.terminal.present():
+		return &printer{w: c.terminal.tty}
+	case c.json:
+		return &printer{w: io.Discard}
+	}
+	return c.out
 }
 
 // done ends a command with its JSON, or with one sentence.

@@ -60,12 +60,7 @@ func (c *cli) approve(ctx context.Context, id string, term *pb.Term) error {
 		return fault.New(fault.NotFound, "no request %q is waiting", id).
 			WithHint("it may have been answered or have expired; `adminctl requests` shows those that wait")
 	}
-	// Whoever is about to be prompted must see it, wherever standard output goes.
-	if c.passphraseFile == "" && c.terminal.present() {
-		(&printer{w: c.terminal.tty}).request(waiting.GetRequests()[i])
-	} else if !c.json {
-		c.out.request(waiting.GetRequests()[i])
-	}
+	c.preview().request(waiting.GetRequests()[i])
 	if proto.Size(term) == 0 {
 		term = nil
 	}

@@ -49,12 +49,20 @@ func TestTimes(t *testing.T) {
 
 func TestPassphraseAsEditorsSaveIt(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "passphrase")
-	for _, saved := range []string{"a é ", "a é \n", "\uFEFFa é \r\n", "a e\u0301 \n", "\xff\xfea\x00 \x00\xe9\x00 \x00\r\x00\n\x00"} {
+	for _, saved := range []string{"a é", " \ta é\u00a0\n\n", "\r\na é\r", "\uFEFFa é \r\n", "a e\u0301 \n", "\xff\xfea\x00 \x00\xe9\x00 \x00\r\x00\n\x00"} {
 		if err := os.WriteFile(file, []byte(saved), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := newCLI().passphrase(t.Context(), file, ""); err != nil || got != "a é " {
+		if got, err := newCLI().passphrase(t.Context(), file, ""); err != nil || got != "a é" {
 			t.Errorf("%q: got %q, %v", saved, got, err)
+		}
+	}
+	for saved, cause := range map[string]string{"a \xe9": "not in UTF-8", "a\x00b\x00": "not in UTF-8", "a\r\nb": "more than one line", " \n": "empty"} {
+		if err := os.WriteFile(file, []byte(saved), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := newCLI().passphrase(t.Context(), file, ""); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%q: got %v", saved, err)
 		}
 	}
 }

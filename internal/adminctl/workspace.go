@@ -31,8 +31,7 @@ func (c *cli) workspaceCommand() *cobra.Command {
 			"adminctl workspace remove ~/src/shop", c.inWorkspace(c.removeWorkspace)),
 		command("explain DIR PATH", "Say why file tools may or may not read and write a path",
 			"adminctl workspace explain . .env", c.inWorkspace(c.explainPath)),
-		command("release DIR FILE", "Put a quarantined file back, by its path or id (needs the passphrase)",
-			"adminctl workspace release . .mcp.json", c.inWorkspace(c.releaseFile)),
+		c.releaseCommand(),
 	)
 }
 
@@ -50,17 +49,43 @@ func (c *cli) addCommand() *cobra.Command {
 					return err
 				}
 			}
+			before, err := c.workspaces(ctx)
+			if err != nil {
+				return err
+			}
 			reply, err := c.admin.AddWorkspace(ctx, request)
 			if err != nil {
 				return err
 			}
-			w := reply.GetWorkspace()
-			return c.done(tool.JSON(w), "%s %s at %s.", choose(reply.GetAlreadyRegistered(), "Already registered:", "Added"), w.GetName(), w.GetPath())
+			return c.done(tool.JSON(reply.GetWorkspace()), "%s", added(before, reply.GetWorkspace()))
 		})
 	cmd.Flags().BoolVar(&request.Scratch, "scratch", false, "make an empty directory, which is deleted with the workspace")
 	cmd.Flags().StringVar(&request.Name, "name", "", "what clients call it (default: the directory's `NAME`)")
 	request.Change = settingsFlags(cmd.Flags())
 	return cmd
+}
+
+// added says what registering w did, given the workspaces that there were.
+func added(before []*pb.Workspace, w *pb.Workspace) string {
+	i := slices.IndexFunc(before, func(old *pb.Workspace) bool { return old.GetId() == w.GetId() })
+	text := fmt.Sprintf("%s %s at %s.", choose(i < 0, "Added", "Already registered:"), w.GetName(), w.GetPath())
+	if i < 0 {
+		return text
+	}
+	if before[i].GetName() != w.GetName() {
+		text += " It is renamed from " + before[i].GetName() + "."
+	}
+	if !proto.Equal(before[i].GetSettings(), w.GetSettings()) {
+		text += " Its settings are changed."
+	}
+	if !proto.Equal(before[i].GetRepository(), w.GetRepository()) {
+		text += " Its git directory is now " + cmp.Or(w.GetRepository().GetGitDir(), "none") + "."
+	}
+	if expired(w) {
+		text += fmt.Sprintf(" It expired at %s, and refuses every call until %s.", display.When(w.GetSettings().GetExpires()),
+			fault.Command("adminctl", "workspace", "set", w.GetPath(), "--expires", "never"))
+	}
+	return text
 }
 
 func (c *cli) setCommand() *cobra.Command {
@@ -122,9 +147,7 @@ func (c *cli) showWorkspace(ctx context.Context, workspace string, _ []string) e
 	}
 	rows = labelled(rows, "protected", reply.GetProtected()...)
 	rows = labelled(rows, "hidden", reply.GetHidden()...)
-	for _, file := range reply.GetQuarantined() {
-		rows = labelled(rows, "quarantined", fmt.Sprintf("%s (%s): %s", file.GetPath(), file.GetId(), file.GetReason()), "kept at "+file.GetKeptAt())
-	}
+	rows = quarantined(rows, reply.GetQuarantined())
 	for _, notice := range reply.GetNotices() {
 		rows = labelled(rows, "notice", display.When(notice.GetTime())+" "+notice.GetText())
 	}
@@ -236,12 +259,4 @@ func (c *cli) explainPath(ctx context.Context, workspace string, rest []string) 
 	}
 	c.out.table(labelled(labelled(rows, "reason", reply.GetReason()), "hint", reply.GetHint()))
 	return nil
-}
-
-func (c *cli) releaseFile(ctx context.Context, workspace string, rest []string) error {
-	reply, err := c.admin.ReleaseFile(ctx, &pb.ReleaseFileRequest{Workspace: workspace, File: rest[0]})
-	if err != nil {
-		return err
-	}
-	return c.done(tool.JSON(reply.GetFile()), "%s is back in the workspace.", reply.GetFile().GetPath())
 }

@@ -1,37 +1,19 @@
 // Package display words what both the command line and the console show.
 //
-// Its results may hold a model's text. Each must pass through Escape on its way to a terminal.
+// Its results may hold a model's text. Each must pass through tool.Escape on its way to a terminal.
 package display
 
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"paddock/internal/pb"
 	"paddock/internal/tool"
 )
-
-// Escape spells out what is not a visible character, except those in keep.
-func Escape(text, keep string) string {
-	var out strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		if (unicode.IsGraphic(r) && r != utf8.RuneError) || strings.ContainsRune(keep, r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	return out.String()
-}
 
 // When is a moment in the operator's zone.
 func When(t *timestamppb.Timestamp) string { return t.AsTime().Local().Format(time.DateTime) }
