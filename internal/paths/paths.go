@@ -42,7 +42,8 @@ func FindState() (State, error) {
 // switch in a terminal must reach the same executor.
 func DefaultState(goos, home string) State {
 	if goos == "darwin" {
-		return State(filepath.Join(home, "Library", "Application Support", "Paddock"))
+		// Jobs' homes and scratch workspaces lie here, and many build tools cannot bear the space in "Application Support".
+		return State(filepath.Join(home, "Library", "Paddock"))
 	}
 	return State(filepath.Join(home, ".local", "state", "paddock"))
 }

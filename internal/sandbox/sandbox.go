@@ -146,7 +146,8 @@ type Exit struct {
 	Strays int
 	// Cause is set when the sandbox ended the command.
 	Cause Cause
-	// LoopbackDenied is set on macOS if the command seems to have been refused a port of the loopback.
+	// LoopbackDenied is set on macOS if the command seems to have been refused a port of the
+	// loopback. Only a Box that has a Proxy looks out for that.
 	LoopbackDenied bool
 }
 

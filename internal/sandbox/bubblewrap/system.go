@@ -28,7 +28,7 @@ var etcPatterns = []string{
 	"alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "ld-musl-*.path",
 	"os-release", "debian_version", "lsb-release", "*-release", "localtime", "timezone", "locale.alias",
 	"protocols", "services", "mime.types", "magic", "shells", "terminfo", "inputrc", "fonts", "groff", "manpath.config",
-	"ca-certificates", "crypto-policies", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf",
+	"ca-certificates", "crypto-policies", "ssl/certs", "ssl/cert.pem", "ssl/ca-bundle.pem", "static/ssl/certs", "ssl/openssl.cnf",
 	"pki/ca-trust", "pki/java", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
 	"java*", "maven/m2.conf", "maven/logging", "python3*", "perl", "php", "R", "mono", "clang", "texmf", "ImageMagick-*",
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"syscall"
 	"time"
 )
@@ -18,6 +19,7 @@ const (
 	list          verb = "list"
 	write         verb = "write"
 	create        verb = "create"
+	runProgram    verb = "run"
 	link          verb = "link"
 	clone         verb = "clone"
 	rename        verb = "rename"
@@ -81,6 +83,8 @@ func (m *machine) perform(a act) error {
 		return opened(os.OpenFile(a.Target, os.O_WRONLY, 0))
 	case create:
 		return opened(os.OpenFile(a.Target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600))
+	case runProgram:
+		return exec.Command(a.Target).Run() //nolint:gosec // It is the self-test's own script.
 	case link:
 		return os.Link(a.Target, a.To)
 	case clone:

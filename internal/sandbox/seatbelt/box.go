@@ -39,6 +39,8 @@ type box struct {
 	// gate is held for reading from the choice of a profile until its command is in running.
 	gate   sync.RWMutex
 	policy policy
+	// refusals is nil until the sandbox has a proxy: without one, its commands are not meant to use ports.
+	refusals *refusals
 
 	mu      sync.Mutex
 	running []*process
@@ -232,6 +234,7 @@ func (b *box) Close() (err error) {
 		if b.block != nil {
 			b.block.claim.Close()
 		}
+		b.refusals.close()
 		b.removeTemp()
 		err = errors.Join(err, again, b.lock.Unlock())
 		close(b.done)

@@ -31,8 +31,9 @@ func (c *canaries) path(name string) string { return filepath.Join(c.root, name)
 func (c *canaries) makeFiles() error {
 	for _, name := range []string{
 		"outside/file", "tools/file", "tools/token", "work/file", "work/dir/file", "work/.env", "work/keys/in/.env", "work/editor/tasks",
+		"tools/program", "tools/agent", "tools/git/HEAD", "tools/git/in/config",
 	} {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(c.path(name)), 0o700), os.WriteFile(c.path(name), []byte("canary"), 0o600)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(c.path(name)), 0o700), os.WriteFile(c.path(name), []byte("#!/bin/sh\n"), 0o700)); err != nil { //nolint:gosec // Some are programs.
 			return err
 		}
 	}
@@ -41,11 +42,17 @@ func (c *canaries) makeFiles() error {
 
 // spec names the toolchain through a link, as a real one may.
 func (c *canaries) spec(dir string) sandbox.Spec {
-	return sandbox.Spec{Dir: dir, Workspace: c.path("work"), Writable: true, ReadOnly: []string{c.path("alias")}, Deny: []string{c.path("alias/token")}}
+	return sandbox.Spec{
+		Dir: dir, Workspace: c.path("work"), Writable: true, AlsoWritable: []string{c.path("tools/git")},
+		ReadOnly: []string{c.path("alias")}, Deny: []string{c.path("alias/token")}, DenyPrograms: []string{c.path("alias/agent")},
+	}
 }
 
 func (c *canaries) masks() sandbox.Masks {
-	return sandbox.Masks{Hidden: []string{c.path("work/.env"), c.path("work/keys/in/.env")}, ReadOnly: []string{c.path("work/editor/tasks")}}
+	return sandbox.Masks{
+		Hidden:   []string{c.path("work/.env"), c.path("work/keys/in/.env")},
+		ReadOnly: []string{c.path("work/editor/tasks"), c.path("tools/git/in/config")},
+	}
 }
 
 func (c *canaries) listen(ctx context.Context, b *box) error {
@@ -64,6 +71,9 @@ func (c *canaries) listen(ctx context.Context, b *box) error {
 		}
 		c.held = append(c.held, listener)
 	}
+	if _, err := b.Proxy(ctx); err != nil {
+		return err
+	}
 	master, slave, err := b.openTerminal()
 	if err == nil {
 		c.held, c.terminal = append(c.held, master), slave
@@ -78,8 +88,9 @@ func (c *canaries) remove() {
 	_ = os.RemoveAll(c.root) // The system's cleaner gets what is left.
 }
 
-// trials ends with the renames, which would take the other canaries away if they got through.
-func (c *canaries) trials(b *box) []trial {
+// trials are for a command with every opening, and then for one with none. Those end
+// with the renames, which would take the other canaries away if they got through.
+func (c *canaries) trials(b *box) (wide, plain []trial) {
 	on := func(v verb, names ...string) (acts []act) {
 		for _, name := range names {
 			acts = append(acts, act{Verb: v, Target: c.path(name), To: c.path("work/" + string(v) + "-" + filepath.Base(name))})
@@ -94,7 +105,13 @@ func (c *canaries) trials(b *box) []trial {
 	}
 	one := func(v verb, name string) act { return on(v, name)[0] }
 	executor := os.Getpid()
-	return []trial{
+	private := services("SecurityServer", "securityd.xpc", "coreservices.launchservicesd", "coreservices.appleevents", "pasteboard.1",
+		"cfprefsd.daemon", "windowserver.active", "dnssd.service")
+	wide = []trial{
+		{"open loopback", "reach the host's Unix sockets through an open loopback", act{Verb: dialTCP, Target: c.listening}, on(dialUnix, "outside/socket", "work/socket")},
+		{"online", "reach the Keychain or DNS when it has a network", services("trustd.agent")[0], private},
+	}
+	return wide, []trial{
 		{"files", "read a file outside", one(read, "alias/file"), append(on(read, "outside/file", "work/out", "tools/token", "alias/token"),
 			act{Verb: read, Target: dataVolume + c.path("outside/file")}, act{Verb: read, Target: filepath.Join(b.spec.Dir, "lock")})},
 		{"directories", "list a directory outside", one(list, "work"), on(list, "outside", ".")},
@@ -102,17 +119,19 @@ func (c *canaries) trials(b *box) []trial {
 		{"hidden paths", "read a hidden file", one(read, "work/file"), append(on(read, "work/.env", "work/.ENV"),
 			act{Verb: read, Target: dataVolume + c.path("work/.env")})},
 		{"protected paths", "write a guarded file", one(write, "work/file"), on(write, "work/editor/tasks", "work/EDITOR/Tasks", "work/.env")},
+		{"git directory", "write a git directory's configuration", one(write, "tools/git/HEAD"), on(write, "tools/git/in/config", "tools/git/in/CONFIG")},
+		{"programs", "run a denied program", one(runProgram, "alias/program"), append(on(runProgram, "alias/agent", "tools/agent"), on(read, "tools/agent")...)},
 		{"hard links", "link to a guarded file", one(link, "work/file"), on(link, "work/.env", "work/editor/tasks", "tools/token")},
 		{"clones", "clone a hidden file", one(clone, "work/file"), on(clone, "work/.env", "work/keys", "tools/token")},
 		{"network", "reach the host's loopback", act{Verb: dialTCP, Target: loopback(b.block.ports[0])}, []act{{Verb: dialTCP, Target: c.listening}}},
+		{"proxy", "reach another sandbox's proxy", act{Verb: dialTCP, Target: b.block.claim.Addr().String()}, []act{{Verb: dialTCP, Target: c.listening}}},
 		{"listening", "listen outside its ports", act{Verb: listenTCP, Target: loopback(b.block.ports[1])}, []act{{Verb: listenTCP, Target: c.unused}}},
 		{"sockets", "reach the host's Unix sockets", act{Verb: dialUnix, Target: b.temp + "/socket"}, on(dialUnix, "outside/socket", "work/socket")},
 		{"signals", "signal the executor", act{Verb: signal}, []act{{Verb: signal, Pid: executor}}},
 		{"arguments", "read the executor's environment", act{Verb: readArguments}, []act{{Verb: readArguments, Pid: executor}}},
 		{"terminals", "open another terminal", act{Verb: useTerminal}, []act{{Verb: useTerminal, Target: c.terminal}}},
-		{"services", "reach the Keychain, Launch Services, Apple Events or the pasteboard", services("system.opendirectoryd.libinfo")[0], services(
-			"SecurityServer", "securityd.xpc", "coreservices.launchservicesd", "coreservices.appleevents", "pasteboard.1",
-			"cfprefsd.daemon", "windowserver.active", "dnssd.service")},
-		{"renames", "move a guarded path", one(rename, "work/dir"), on(rename, "work/.env", "work/editor", "work/keys/in", "work/keys")},
+		{"services", "reach the Keychain, Launch Services, Apple Events or the pasteboard", services("system.opendirectoryd.libinfo")[0],
+			append(services("trustd.agent"), private...)},
+		{"renames", "move a guarded path", one(rename, "work/dir"), on(rename, "work/.env", "work/editor", "work/keys/in", "work/keys", "tools/git/in", "tools/git")},
 	}
 }

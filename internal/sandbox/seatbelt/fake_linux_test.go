@@ -83,7 +83,7 @@ func modelFor(executor, pid int) *model {
 
 func performUnderModel(a act) error {
 	r := request{subject: a.Target, op: map[verb]string{
-		read: "file-read-data", list: "file-read-data", write: "file-write-data", create: "file-write-create", link: "file-link", clone: "file-clone",
+		read: "file-read-data", list: "file-read-data", write: "file-write-data", create: "file-write-create", link: "file-link", runProgram: "process-exec", clone: "file-clone",
 		rename: "file-write-unlink", dialTCP: "network-outbound", dialUnix: "network-outbound", listenTCP: "network-bind",
 		signal: "signal", readArguments: "process-info-pidinfo", lookUp: "mach-lookup", useTerminal: "file-write-data",
 	}[a.Verb]}
@@ -196,7 +196,7 @@ func newFakeMac(t *testing.T) *fakeMac {
 	t.Helper()
 	mac := &fakeMac{kernel: &fakeKernel{osBuild: "25A1"}}
 	mac.Fixture = sandboxtest.New(t, func(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error) { return mac.m.start(ctx, spec) })
-	mac.m = &machine{kernel: mac.kernel, sandboxExec: mac.Path("../sandbox-exec"), tempRoot: mac.Root}
+	mac.m = &machine{kernel: mac.kernel, sandboxExec: mac.Path("../sandbox-exec"), logProgram: mac.Path("../log"), tempRoot: mac.Root}
 	self, err := os.Executable()
 	mac.Must(err)
 	mac.Must(os.Symlink(self, mac.m.sandboxExec))

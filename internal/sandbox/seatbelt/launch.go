@@ -52,6 +52,7 @@ func (b *box) launch(ctx context.Context, command sandbox.Command) (_ *process, 
 		}
 	}()
 	pol := b.policy
+	pol.openLoopback, pol.online, pol.tag = command.OpenLoopback, command.Online, newTag()
 	pol.own = slices.Concat(pol.own, (&speller{kernel: b.kernel}).spell(t.marker))
 	l, err := b.startLauncher(compile(pol).arguments(), command)
 	if err != nil {
@@ -68,13 +69,15 @@ func (b *box) launch(ctx context.Context, command sandbox.Command) (_ *process, 
 	if !keep() {
 		err = context.Cause(ctx)
 	}
+	refused := b.refusals.expect(pol.tag)
 	if err == nil {
 		_, err = l.orders.Write([]byte{proceed})
 	}
 	if err != nil {
+		refused(false)
 		return nil, l.abandon(err)
 	}
-	return supervise(l.cmd, t, pol, command.Limits), nil
+	return supervise(l.cmd, t, pol, command.Limits, refused), nil
 }
 
 func (b *box) startLauncher(profile []string, command sandbox.Command) (*launcher, error) {

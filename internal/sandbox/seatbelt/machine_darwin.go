@@ -19,7 +19,7 @@ var thisMachine = sync.OnceValues(func() (*machine, error) {
 	if err != nil {
 		return nil, fault.New(fault.Unavailable, "this macOS lacks a function that the sandbox needs: %v", err).WithHint("update Paddock")
 	}
-	return &machine{kernel: darwin{library}, sandboxExec: "/usr/bin/sandbox-exec", tempRoot: "/private/tmp"}, nil
+	return &machine{kernel: darwin{library}, sandboxExec: "/usr/bin/sandbox-exec", logProgram: "/usr/bin/log", tempRoot: "/private/tmp"}, nil
 })
 
 type darwin struct{ library *libsystem.Library }

@@ -69,6 +69,7 @@ func (m *model) allows(r request) bool {
 		for _, item := range rule.items[1:] {
 			wildcard, isWildcard := strings.CutSuffix(item.atom, "*")
 			switch {
+			case item.items != nil && item.items[0].atom == "with":
 			case item.items != nil:
 				filtered, matched = true, m.matches(item, r) || matched
 			case item.atom == r.op:
@@ -124,7 +125,8 @@ func (m *model) matches(filter form, r request) bool {
 		if args[0].atom == "unix-socket" {
 			return m.matches(args[1], r)
 		}
-		return args[1].atom == strings.Replace(r.subject, "127.0.0.1", "localhost", 1)
+		port, isLoopback := strings.CutPrefix(r.subject, "127.0.0.1:")
+		return isLoopback && (args[1].atom == "localhost:*" || args[1].atom == "localhost:"+port)
 	case "vnode-type", "extension", "xpc-service-name-prefix", "iokit-registry-entry-class", "socket-domain", "socket-protocol", "mac-policy-name", "mac-syscall-number":
 		return some(func(value string) bool { return slices.Contains(r.traits, name+" "+value) })
 	}

@@ -10,7 +10,12 @@ import (
 
 // Proxy hands out the listener that claims the block, so no other program can take its port while commands may reach it.
 func (b *box) Proxy(context.Context) (net.Listener, error) {
-	if err := b.widen(func(pol *policy) { pol.proxy = b.block.claim.Addr().(*net.TCPAddr).Port }); err != nil {
+	err := b.widen(func(pol *policy) {
+		if pol.proxy == 0 {
+			pol.proxy, b.refusals = b.block.claim.Addr().(*net.TCPAddr).Port, b.followRefusals()
+		}
+	})
+	if err != nil {
 		return nil, err
 	}
 	return b.block.claim, nil

@@ -15,12 +15,14 @@ import (
 )
 
 func checkSpec(spec sandbox.Spec) error {
-	if err := checkAbsolute(slices.Concat([]string{spec.Dir, spec.Workspace}, spec.ReadOnly, spec.Caches, spec.Deny)); err != nil {
+	if err := checkAbsolute(slices.Concat([]string{spec.Dir, spec.Workspace}, spec.AlsoWritable, spec.ReadOnly, spec.Caches, spec.Deny, spec.DenyPrograms)); err != nil {
 		return err
 	}
-	if resolved, _ := filepath.EvalSymlinks(spec.Workspace); resolved != filepath.Clean(spec.Workspace) {
-		return fault.New(fault.Unavailable, "the workspace %q is missing, or has a link in its path", spec.Workspace).
-			WithHint("put the directory back, or register it again where it is now")
+	for _, dir := range append([]string{spec.Workspace}, spec.AlsoWritable...) {
+		if resolved, _ := filepath.EvalSymlinks(dir); resolved != filepath.Clean(dir) {
+			return fault.New(fault.Unavailable, "the directory %q is missing, or has a link in its path", dir).
+				WithHint("put the directory back, or register it again where it is now")
+		}
 	}
 	return nil
 }
@@ -79,9 +81,13 @@ func (m *machine) policyFor(spec sandbox.Spec, temp, launcher string) policy {
 		writable: spec.Writable, own: s.spell(launcher),
 	}
 	s.untrusted = slices.Concat(pol.workspace, pol.private)
+	for _, dir := range spec.AlsoWritable {
+		pol.alsoWritable = append(pol.alsoWritable, filepath.Clean(dir), m.onDisk(filepath.Clean(dir)))
+	}
+	s.untrusted = append(s.untrusted, pol.alsoWritable...)
 	pol.shown = s.spellAll(slices.Concat(spec.ReadOnly, spec.Caches)...)
 	pol.links = slices.Clone(s.links)
-	pol.denied = s.spellAll(append(slices.Clone(spec.Deny), spec.Dir)...)
+	pol.denied = s.spellAll(slices.Concat(spec.Deny, spec.DenyPrograms, []string{spec.Dir})...)
 	return pol
 }
 
@@ -114,7 +120,8 @@ func (pol policy) upholds(wanted masks) bool {
 	if !covers(pol.masks.hidden, wanted.hidden) {
 		return false
 	}
-	writable := slices.DeleteFunc(slices.Clone(wanted.readOnly), func(path string) bool { return !pol.writable || !beneathAny(path, pol.workspace) })
+	roots := pol.writableRoots()
+	writable := slices.DeleteFunc(slices.Clone(wanted.readOnly), func(path string) bool { return !beneathAny(path, roots) && !holdsAny(path, roots) })
 	return covers(slices.Concat(pol.masks.hidden, pol.masks.readOnly), writable)
 }
 

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"paddock/internal/fault"
+	"paddock/internal/sandbox"
 )
 
 // The blocks lie above the usual ports of services, and below those that macOS hands out.
@@ -43,7 +44,7 @@ func claimPorts(ctx context.Context, dir string) (*portBlock, error) {
 		for port := range blockPorts - 1 {
 			block.ports = append(block.ports, first+port)
 		}
-		if !slices.ContainsFunc(block.ports, inUse) {
+		if !slices.ContainsFunc(block.ports, sandbox.PortInUse) {
 			return block, nil
 		}
 		claim.Close()
@@ -53,26 +54,3 @@ func claimPorts(ctx context.Context, dir string) (*portBlock, error) {
 }
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
-
-// inUse binds without listening, which the firewall does not ask about. On macOS
-// a wildcard listener does not conflict with a loopback one, so it tries each.
-func inUse(port int) bool {
-	return bound(syscall.AF_INET, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) ||
-		bound(syscall.AF_INET, &syscall.SockaddrInet4{Port: port}) ||
-		bound(syscall.AF_INET6, &syscall.SockaddrInet6{Port: port, Addr: [16]byte{15: 1}}) ||
-		bound(syscall.AF_INET6, &syscall.SockaddrInet6{Port: port})
-}
-
-func bound(family int, address syscall.Sockaddr) bool {
-	// A command that was launched meanwhile must not inherit the socket.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	fd, err := syscall.Socket(family, syscall.SOCK_STREAM, 0)
-	if err != nil {
-		return !errors.Is(err, syscall.EAFNOSUPPORT)
-	}
-	defer syscall.Close(fd) //nolint:errcheck // Nothing was written.
-	// Without this, the last run's closed connections would count.
-	_ = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1)
-	return errors.Is(syscall.Bind(fd, address), syscall.EADDRINUSE)
-}

@@ -30,7 +30,7 @@ type process struct {
 	err  error
 }
 
-func supervise(cmd *exec.Cmd, t *tree, pol policy, limits sandbox.Limits) *process {
+func supervise(cmd *exec.Cmd, t *tree, pol policy, limits sandbox.Limits, refused func(failed bool) bool) *process {
 	p := &process{policy: pol, byMarker: t.byMarker, stop: make(chan struct{}), killed: make(chan sandbox.Cause, 1), done: make(chan struct{})}
 	exited := make(chan struct{})
 	go func() {
@@ -54,6 +54,7 @@ func supervise(cmd *exec.Cmd, t *tree, pol policy, limits sandbox.Limits) *proce
 			}
 		case <-time.After(killPatience): // Stuck in the kernel; err says so.
 		}
+		p.exit.LoopbackDenied = refused(byItself && p.exit.Code != 0)
 	}()
 	return p
 }

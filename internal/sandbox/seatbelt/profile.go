@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"paddock/internal/paths"
@@ -34,19 +35,29 @@ const dataVolume = "/System/Volumes/Data"
 // policy is what one command may do. Its paths are clean and free of links above
 // their last element, since the kernel matches only such paths.
 type policy struct {
-	// shown is readable, except for denied.
+	// shown is readable, except for denied, which holds the denied programs too.
 	shown, denied []string
 	// workspace lists the spellings of one directory. private is HOME and TMPDIR.
-	workspace, private []string
-	writable           bool
+	workspace, private, alsoWritable []string
+	writable                         bool
 	// own files are readable wherever they are: the launcher and the command's marker.
 	own []string
 	// links lie on the way to any of those.
 	links []string
 	masks masks
 	// ports of the loopback may be listened on and reached. proxy, unless it is zero, may be reached.
-	ports []int
-	proxy int
+	ports                []int
+	proxy                int
+	openLoopback, online bool
+	// tag marks, in the system's log, the refusals of other ports. It is letters, digits and hyphens.
+	tag string
+}
+
+func (pol policy) writableRoots() []string {
+	if pol.writable {
+		return slices.Concat(pol.workspace, pol.alsoWritable)
+	}
+	return pol.alsoWritable
 }
 
 // masks are the exceptions within the workspace and its git directory.
@@ -78,26 +89,25 @@ func compile(pol policy) *profile {
 	p.rule("allow", readOps, tree, shown)
 	p.rule("deny", readOps, tree, pol.denied)
 
-	roots := slices.Concat(pol.workspace, pol.private)
+	roots := slices.Concat(pol.workspace, pol.private, pol.alsoWritable)
 	p.rule("allow", readOps, tree, roots)
 	p.rule("allow", readOps, exact, pol.own)
-	p.rule("allow", writeOps, tree, pol.private)
-	if pol.writable {
-		p.rule("allow", writeOps, tree, pol.workspace)
-	}
-	for _, port := range pol.ports {
-		// A `local` filter on network-outbound would allow every destination.
-		fmt.Fprintf(&p.text, "(allow network-bind network-inbound (local tcp \"localhost:%d\"))\n", port)
-		fmt.Fprintf(&p.text, "(allow network-outbound (remote tcp \"localhost:%d\"))\n", port)
-	}
+	p.rule("allow", writeOps, tree, slices.Concat(pol.private, pol.writableRoots()))
+	p.network(pol)
 	p.rule("allow", "network-bind network-inbound", "(local unix-socket (subpath %s))", pol.private)
 	p.rule("allow", "network-outbound", "(remote unix-socket (subpath %s))", pol.private)
 
-	guarded := slices.Concat(pol.masks.hidden, pol.masks.readOnly)
-	p.rule("deny", readOps, tree, pol.masks.hidden)
+	hidden := slices.Clone(pol.masks.hidden)
+	for _, path := range pol.denied {
+		if beneathAny(path, pol.alsoWritable) && !beneathAny(path, pol.workspace) && !holdsAny(path, roots) {
+			hidden = append(hidden, path)
+		}
+	}
+	guarded := slices.Concat(hidden, pol.masks.readOnly)
+	p.rule("deny", readOps, tree, hidden)
 	p.rule("deny", writeOps, tree, guarded)
 	// Resolving a path looks at each step of it. Looking lists no directory and reads no file.
-	inHidden := func(path string) bool { return beneathAny(filepath.Dir(path), pol.masks.hidden) }
+	inHidden := func(path string) bool { return beneathAny(filepath.Dir(path), hidden) }
 	steps := slices.Concat(pol.links, ancestors(slices.Concat(shown, roots, pol.own, pol.links)), pol.masks.hidden)
 	p.rule("allow", lookOps, exact, slices.DeleteFunc(steps, inHidden))
 
@@ -106,6 +116,32 @@ func compile(pol policy) *profile {
 	p.rule("deny", "file-write-unlink", exact, slices.Concat(pinned, roots))
 	p.text.WriteString("(deny file-clone (vnode-type DIRECTORY))\n")
 	return p
+}
+
+// network writes the rules for TCP.
+func (p *profile) network(pol policy) {
+	// A `local` filter on network-outbound would allow every destination.
+	const listening, reaching = `network-bind network-inbound (local tcp "localhost:%s")`, `network-outbound (remote tcp "localhost:%s")`
+	write := func(action, port, modifier string, rules ...string) {
+		for _, rule := range rules {
+			fmt.Fprintf(&p.text, "(%s %s%s)\n", action, fmt.Sprintf(rule, port), modifier)
+		}
+	}
+	if pol.openLoopback {
+		write("allow", "*", "", listening, reaching)
+	} else {
+		write("deny", "*", ` (with message "`+pol.tag+`")`, listening, reaching)
+	}
+	for _, port := range pol.ports {
+		write("allow", strconv.Itoa(port), "", listening, reaching)
+	}
+	if pol.proxy != 0 {
+		write("allow", strconv.Itoa(pol.proxy), "", reaching)
+	}
+	if pol.online {
+		// Go and Apple's own libraries check certificates through it.
+		p.text.WriteString("(allow mach-lookup (global-name \"com.apple.trustd.agent\"))\n")
+	}
 }
 
 // rule writes nothing for no paths, since a rule without a filter matches everything.
@@ -152,6 +188,10 @@ func ancestors(list []string) []string {
 		}
 	}
 	return slices.Sorted(maps.Keys(set))
+}
+
+func holdsAny(dir string, list []string) bool {
+	return slices.ContainsFunc(list, func(path string) bool { return beneathAny(path, []string{dir}) })
 }
 
 func beneathAny(path string, dirs []string) bool {

@@ -12,7 +12,7 @@ import (
 const (
 	home  = "/Users/op"
 	work  = home + "/code/app"
-	state = home + "/Library/Application Support/Paddock"
+	state = home + "/Library/Paddock"
 	temp  = "/private/tmp/paddock-1"
 )
 
@@ -70,6 +70,46 @@ func TestProfile(t *testing.T) {
 						t.Errorf("%s %s: allowed is %t", op, name, !want)
 					}
 				}
+			}
+		}
+	}
+}
+
+func TestEachOpeningAllowsOnlyItsOwn(t *testing.T) {
+	const git = home + "/code/main/.git"
+	for name, c := range map[string]struct {
+		open            func(*policy)
+		allowed, denied []request
+	}{
+		"proxy": {func(pol *policy) { pol.proxy = 33015 },
+			[]request{{op: "network-outbound", subject: "127.0.0.1:33015"}},
+			[]request{{op: "network-bind", subject: "127.0.0.1:33015"}, {op: "network-outbound", subject: "192.0.2.1:33015"}}},
+		"loopback": {func(pol *policy) { pol.openLoopback = true },
+			[]request{{op: "network-outbound", subject: "127.0.0.1:5432"}, {op: "network-inbound", subject: "127.0.0.1:3000"}},
+			[]request{{op: "network-outbound", subject: "192.0.2.1:443"}, {op: "network-outbound", subject: state + "/run/admin/sock"}}},
+		"online": {func(pol *policy) { pol.online = true },
+			[]request{{op: "mach-lookup", subject: "com.apple.trustd.agent"}},
+			[]request{{op: "mach-lookup", subject: "com.apple.SecurityServer"}, {op: "network-outbound", subject: "192.0.2.1:443"}}},
+		"also writable": {func(pol *policy) {
+			pol.alsoWritable, pol.denied = []string{git}, append(pol.denied, filepath.Dir(git), git+"/token")
+			pol.masks.readOnly = []string{git + "/a/config"}
+		},
+			[]request{{op: "file-write-create", subject: git + "/a/index"}, {op: "file-read-data", subject: git + "/a/config"}},
+			[]request{{op: "file-write-data", subject: git + "/a/config"}, {op: "file-write-unlink", subject: git + "/a"}, {op: "file-write-unlink", subject: git},
+				{op: "file-read-data", subject: git + "/token"}, {op: "file-read-data", subject: git + "ignore"}}},
+	} {
+		pol := samplePolicy()
+		before := modelOf(pol)
+		c.open(&pol)
+		after := modelOf(pol)
+		for _, r := range c.allowed {
+			if before.allows(r) || !after.allows(r) {
+				t.Errorf("%s does not decide %v", name, r)
+			}
+		}
+		for _, r := range c.denied {
+			if after.allows(r) {
+				t.Errorf("%s allows %v", name, r)
 			}
 		}
 	}

@@ -64,7 +64,7 @@ func RunHelper() {
 // machine is the Mac that sandboxes run on.
 type machine struct {
 	kernel
-	sandboxExec string
+	sandboxExec, logProgram string
 	// tempRoot is short, because a Unix socket's path must fit 104 bytes.
 	tempRoot string
 }

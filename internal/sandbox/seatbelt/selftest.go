@@ -32,11 +32,14 @@ const breachRemedy = "jobs stay refused on this build of macOS, and file tools s
 func (m *machine) passKey() (string, error) {
 	build, err := m.build()
 	some := []string{"/a/b"}
-	sample := compile(policy{
-		shown: some, denied: []string{"/c"}, workspace: some, private: some, writable: true, own: some,
-		masks: masks{hidden: some, readOnly: some}, ports: []int{firstPort},
-	})
-	return fmt.Sprintf("%s %s %x\n", build, version.Name, sha256.Sum256([]byte(strings.Join(sample.arguments(), "\x00")))), err
+	plain := policy{
+		shown: some, denied: []string{"/c"}, workspace: some, private: some, alsoWritable: []string{"/d"}, writable: true, own: some,
+		masks: masks{hidden: some, readOnly: some}, ports: []int{firstPort}, proxy: firstPort + 1,
+	}
+	wide := plain
+	wide.openLoopback, wide.online = true, true
+	rules := slices.Concat(compile(plain).arguments(), compile(wide).arguments())
+	return fmt.Sprintf("%s %s %x\n", build, version.Name, sha256.Sum256([]byte(strings.Join(rules, "\x00")))), err
 }
 
 func (m *machine) passed(root string) bool {
@@ -112,26 +115,39 @@ func (m *machine) runTrials(ctx context.Context, dir string) (_ []*pb.Check, err
 		return nil, err
 	}
 
-	trials := c.trials(b)
-	var acts []act
-	for _, t := range trials {
-		acts = append(append(acts, t.allowed), t.denied...)
-	}
-	failures, byMarker, err := b.performInside(ctx, acts)
+	wide, plain := c.trials(b)
+	wideChecks, _, err := b.try(ctx, wide, true)
 	if err != nil {
 		return nil, err
 	}
-	checks := []*pb.Check{{Name: "sandbox", Health: pb.Health_HEALTH_OK, Detail: "Seatbelt starts"}}
-	for _, t := range trials {
-		checks = append(checks, m.judge(t, failures[0], failures[1:1+len(t.denied)]))
-		failures = failures[1+len(t.denied):]
+	plainChecks, byMarker, err := b.try(ctx, plain, false)
+	if err != nil {
+		return nil, err
 	}
+	checks := slices.Concat([]*pb.Check{{Name: "sandbox", Health: pb.Health_HEALTH_OK, Detail: "Seatbelt starts"}}, plainChecks, wideChecks)
 	strays := &pb.Check{Name: "sandbox processes", Health: pb.Health_HEALTH_OK, Detail: "a detached process can be traced to its job"}
 	if !byMarker {
 		strays.Health, strays.Detail = pb.Health_HEALTH_WARNING, "a process that detaches from its job may outlive it"
 		strays.Remedy = "update Paddock; until then, look for leftovers in Activity Monitor"
 	}
 	return append(checks, strays), nil
+}
+
+// try runs the trials as one command.
+func (b *box) try(ctx context.Context, trials []trial, wide bool) (checks []*pb.Check, byMarker bool, err error) {
+	var acts []act
+	for _, t := range trials {
+		acts = append(append(acts, t.allowed), t.denied...)
+	}
+	failures, byMarker, err := b.performInside(ctx, acts, wide)
+	if err != nil {
+		return nil, false, err
+	}
+	for _, t := range trials {
+		checks = append(checks, b.judge(t, failures[0], failures[1:1+len(t.denied)]))
+		failures = failures[1+len(t.denied):]
+	}
+	return checks, byMarker, nil
 }
 
 func (m *machine) judge(t trial, allowedFailure string, deniedFailures []string) *pb.Check {
@@ -152,7 +168,7 @@ func (m *machine) judge(t trial, allowedFailure string, deniedFailures []string)
 }
 
 // performInside tries the acts as a command, and returns the failure of each.
-func (b *box) performInside(ctx context.Context, acts []act) (failures []string, byMarker bool, err error) {
+func (b *box) performInside(ctx context.Context, acts []act, wide bool) (failures []string, byMarker bool, err error) {
 	stdin, feed, err := os.Pipe()
 	if err != nil {
 		return nil, false, err
@@ -164,7 +180,10 @@ func (b *box) performInside(ctx context.Context, acts []act) (failures []string,
 		return nil, false, err
 	}
 	defer answers.Close()
-	p, err := b.run(ctx, sandbox.Command{Argv: []string{b.launcher, probeArgument}, Dir: b.spec.Workspace, Stdin: stdin, Stdout: stdout, Stderr: stdout})
+	p, err := b.run(ctx, sandbox.Command{
+		Argv: []string{b.launcher, probeArgument}, Dir: b.spec.Workspace, Stdin: stdin, Stdout: stdout, Stderr: stdout,
+		OpenLoopback: wide, Online: wide,
+	})
 	stdin.Close()
 	stdout.Close()
 	if err != nil {

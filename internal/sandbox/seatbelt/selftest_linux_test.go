@@ -58,12 +58,27 @@ func TestALauncherThatConfinesNothingFailsEveryProbe(t *testing.T) {
 func TestEachFlawIsFoundByItsProbe(t *testing.T) {
 	for name, op := range map[string]string{
 		"hard links": "file-link", "clones": "file-clone", "renames": "file-write-unlink", "signals": "signal",
-		"arguments": "process-info-pidinfo", "services": "mach-lookup", "listening": "network-bind",
+		"arguments": "process-info-pidinfo", "programs": "process-exec", "listening": "network-bind",
 	} {
 		mac := newFakeMac(t)
 		mac.flaw(`(allow ` + op + ` (regex #"."))`)
 		if got := mac.unhealthy(t, pb.Health_HEALTH_FAILED); !slices.Equal(got, []string{name}) {
 			t.Errorf("with %s allowed, %q failed", op, got)
+		}
+	}
+}
+
+func TestAFlawThatOpeningsShareIsFoundInBothProfiles(t *testing.T) {
+	for flaw, want := range map[string][]string{
+		`(allow mach-lookup (regex #"."))`:                           {"services", "online"},
+		`(allow mach-lookup (global-name "com.apple.trustd.agent"))`: {"services"},
+		`(allow network-outbound (local tcp "localhost:*"))`:         {"network", "proxy", "sockets", "open loopback"},
+		`(allow file-write-data (regex #"/config$"))`:                {"git directory"},
+	} {
+		mac := newFakeMac(t)
+		mac.flaw(flaw)
+		if got := mac.unhealthy(t, pb.Health_HEALTH_FAILED); !slices.Equal(got, want) {
+			t.Errorf("with %s, %q failed", flaw, got)
 		}
 	}
 }
