@@ -34,6 +34,7 @@ type GuardState struct {
 	// While jobs may run: the links and settings that protect other paths, each as an opaque key.
 	Sources         [][]byte         `protobuf:"bytes,4,rep,name=sources,proto3" json:"sources,omitempty"`
 	JobRepositories []*JobRepository `protobuf:"bytes,5,rep,name=job_repositories,json=jobRepositories,proto3" json:"job_repositories,omitempty"`
+	Leftovers       []*Leftover      `protobuf:"bytes,6,rep,name=leftovers,proto3" json:"leftovers,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -103,20 +104,91 @@ func (x *GuardState) GetJobRepositories() []*JobRepository {
 	return nil
 }
 
+func (x *GuardState) GetLeftovers() []*Leftover {
+	if x != nil {
+		return x.Leftovers
+	}
+	return nil
+}
+
+// Leftover is a secret-named file that appeared while a job ran, as it was when the jobs ended.
+type Leftover struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Inode uint64                 `protobuf:"varint,2,opt,name=inode,proto3" json:"inode,omitempty"`
+	// In nanoseconds.
+	Modified      int64 `protobuf:"varint,3,opt,name=modified,proto3" json:"modified,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Leftover) Reset() {
+	*x = Leftover{}
+	mi := &file_paddock_v1_guard_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Leftover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Leftover) ProtoMessage() {}
+
+func (x *Leftover) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_guard_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Leftover.ProtoReflect.Descriptor instead.
+func (*Leftover) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_guard_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Leftover) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Leftover) GetInode() uint64 {
+	if x != nil {
+		return x.Inode
+	}
+	return 0
+}
+
+func (x *Leftover) GetModified() int64 {
+	if x != nil {
+		return x.Modified
+	}
+	return 0
+}
+
 // JobRepository is a .git that a job made. It is known by its inode, so that moving it changes nothing.
 type JobRepository struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	Inode uint64                 `protobuf:"varint,2,opt,name=inode,proto3" json:"inode,omitempty"`
 	// In nanoseconds, or zero where the file system does not say. It tells a reused inode from the old one.
-	Born          int64 `protobuf:"varint,3,opt,name=born,proto3" json:"born,omitempty"`
+	Born int64 `protobuf:"varint,3,opt,name=born,proto3" json:"born,omitempty"`
+	// It stands where a pinned repository stood, so that pin does not make it the operator's.
+	Usurps        bool `protobuf:"varint,4,opt,name=usurps,proto3" json:"usurps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobRepository) Reset() {
 	*x = JobRepository{}
-	mi := &file_paddock_v1_guard_proto_msgTypes[1]
+	mi := &file_paddock_v1_guard_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -128,7 +200,7 @@ func (x *JobRepository) String() string {
 func (*JobRepository) ProtoMessage() {}
 
 func (x *JobRepository) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_guard_proto_msgTypes[1]
+	mi := &file_paddock_v1_guard_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -141,7 +213,7 @@ func (x *JobRepository) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobRepository.ProtoReflect.Descriptor instead.
 func (*JobRepository) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_guard_proto_rawDescGZIP(), []int{1}
+	return file_paddock_v1_guard_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *JobRepository) GetPath() []byte {
@@ -165,6 +237,13 @@ func (x *JobRepository) GetBorn() int64 {
 	return 0
 }
 
+func (x *JobRepository) GetUsurps() bool {
+	if x != nil {
+		return x.Usurps
+	}
+	return false
+}
+
 // Quarantined is a file that appeared while a job ran and that the host would
 // have run by itself. It waits outside the workspace for the operator.
 type Quarantined struct {
@@ -184,7 +263,7 @@ type Quarantined struct {
 
 func (x *Quarantined) Reset() {
 	*x = Quarantined{}
-	mi := &file_paddock_v1_guard_proto_msgTypes[2]
+	mi := &file_paddock_v1_guard_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -196,7 +275,7 @@ func (x *Quarantined) String() string {
 func (*Quarantined) ProtoMessage() {}
 
 func (x *Quarantined) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_guard_proto_msgTypes[2]
+	mi := &file_paddock_v1_guard_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -209,7 +288,7 @@ func (x *Quarantined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quarantined.ProtoReflect.Descriptor instead.
 func (*Quarantined) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_guard_proto_rawDescGZIP(), []int{2}
+	return file_paddock_v1_guard_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Quarantined) GetId() string {
@@ -259,7 +338,7 @@ var File_paddock_v1_guard_proto protoreflect.FileDescriptor
 const file_paddock_v1_guard_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/guard.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x01\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa4\x02\n" +
 	"\n" +
 	"GuardState\x129\n" +
 	"\vquarantined\x18\x01 \x03(\v2\x17.paddock.v1.QuarantinedR\vquarantined\x12 \n" +
@@ -267,11 +346,17 @@ const file_paddock_v1_guard_proto_rawDesc = "" +
 	"jobsMayRun\x12%\n" +
 	"\x0eoperator_paths\x18\x03 \x03(\fR\roperatorPaths\x12\x18\n" +
 	"\asources\x18\x04 \x03(\fR\asources\x12D\n" +
-	"\x10job_repositories\x18\x05 \x03(\v2\x19.paddock.v1.JobRepositoryR\x0fjobRepositories\"M\n" +
+	"\x10job_repositories\x18\x05 \x03(\v2\x19.paddock.v1.JobRepositoryR\x0fjobRepositories\x122\n" +
+	"\tleftovers\x18\x06 \x03(\v2\x14.paddock.v1.LeftoverR\tleftovers\"P\n" +
+	"\bLeftover\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x14\n" +
+	"\x05inode\x18\x02 \x01(\x04R\x05inode\x12\x1a\n" +
+	"\bmodified\x18\x03 \x01(\x03R\bmodified\"e\n" +
 	"\rJobRepository\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x14\n" +
 	"\x05inode\x18\x02 \x01(\x04R\x05inode\x12\x12\n" +
-	"\x04born\x18\x03 \x01(\x03R\x04born\"\xb1\x01\n" +
+	"\x04born\x18\x03 \x01(\x03R\x04born\x12\x16\n" +
+	"\x06usurps\x18\x04 \x01(\bR\x06usurps\"\xb1\x01\n" +
 	"\vQuarantined\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +
@@ -293,22 +378,24 @@ func file_paddock_v1_guard_proto_rawDescGZIP() []byte {
 	return file_paddock_v1_guard_proto_rawDescData
 }
 
-var file_paddock_v1_guard_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_paddock_v1_guard_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_paddock_v1_guard_proto_goTypes = []any{
 	(*GuardState)(nil),            // 0: paddock.v1.GuardState
-	(*JobRepository)(nil),         // 1: paddock.v1.JobRepository
-	(*Quarantined)(nil),           // 2: paddock.v1.Quarantined
-	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	(*Leftover)(nil),              // 1: paddock.v1.Leftover
+	(*JobRepository)(nil),         // 2: paddock.v1.JobRepository
+	(*Quarantined)(nil),           // 3: paddock.v1.Quarantined
+	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
 }
 var file_paddock_v1_guard_proto_depIdxs = []int32{
-	2, // 0: paddock.v1.GuardState.quarantined:type_name -> paddock.v1.Quarantined
-	1, // 1: paddock.v1.GuardState.job_repositories:type_name -> paddock.v1.JobRepository
-	3, // 2: paddock.v1.Quarantined.time:type_name -> google.protobuf.Timestamp
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 0: paddock.v1.GuardState.quarantined:type_name -> paddock.v1.Quarantined
+	2, // 1: paddock.v1.GuardState.job_repositories:type_name -> paddock.v1.JobRepository
+	1, // 2: paddock.v1.GuardState.leftovers:type_name -> paddock.v1.Leftover
+	4, // 3: paddock.v1.Quarantined.time:type_name -> google.protobuf.Timestamp
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_guard_proto_init() }
@@ -322,7 +409,7 @@ func file_paddock_v1_guard_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_guard_proto_rawDesc), len(file_paddock_v1_guard_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

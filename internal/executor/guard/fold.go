@@ -3,12 +3,12 @@ package guard
 import (
 	"strings"
 
-	"paddock/internal/executor/glob"
+	"paddock/internal/executor/pattern"
 )
 
-func fold(path string) string { return glob.Fold(path) }
+func fold(path string) string { return pattern.Fold(path) }
 
-func foldInto(buf []byte, path string) string { return glob.FoldInto(buf, path) }
+func foldInto(buf []byte, path string) string { return pattern.FoldInto(buf, path) }
 
 // split is path.Split for a relative path whose top directory is "".
 func split(rel string) (dir, name string) {

@@ -4,16 +4,16 @@ import (
 	"slices"
 	"strings"
 
-	"paddock/internal/executor/glob"
+	"paddock/internal/executor/pattern"
 )
 
-type patterns []glob.Pattern
+type patterns []pattern.Pattern
 
 func parsePatterns(texts []string) (patterns, error) {
 	parsed := make(patterns, len(texts))
 	for i, text := range texts {
 		var err error
-		if parsed[i], err = glob.Parse(text); err != nil {
+		if parsed[i], err = pattern.Parse(text); err != nil {
 			return nil, err
 		}
 	}
@@ -32,7 +32,7 @@ func (ps patterns) match(key string) (text string, ok bool) {
 
 // cover reports whether a pattern matches the folded path or a directory above it.
 func (ps patterns) cover(key string) bool {
-	return slices.ContainsFunc(ps, func(p glob.Pattern) bool { return p.Covers(key) })
+	return slices.ContainsFunc(ps, func(p pattern.Pattern) bool { return p.Covers(key) })
 }
 
 // literalPattern is the pattern that matches rel alone.

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"unicode"
 
-	"paddock/internal/executor/glob"
+	"paddock/internal/executor/pattern"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
@@ -51,7 +51,7 @@ func AccessOf(t *tool.Tool) (access Access, ok bool) {
 type parsed struct {
 	tools []*tool.Tool
 	// These two are for a rule with a path.
-	pattern glob.Pattern
+	pattern pattern.Pattern
 	governs [Write + 1]bool
 }
 
@@ -84,11 +84,11 @@ func parse(rule *pb.Rule) (p parsed, err error) {
 		return p, fault.New(fault.InvalidArgument, "a rule's pattern has at most %d bytes, and no control character", maxPattern)
 	case strings.HasPrefix(text, "~/"):
 		return p, fault.New(fault.InvalidArgument, "%q starts at the home directory", text).WithHint("write it relative to the workspace")
-	case InGit(glob.Fold(text)):
+	case InGit(pattern.Fold(text)):
 		return p, fault.New(fault.InvalidArgument, "%q lies in .git, where rules do not apply, since git and jobs that run it must read all of it", text).
 			WithHint("it is read-only already, and its credentials are hidden")
 	}
-	p.pattern, err = glob.Parse(text)
+	p.pattern, err = pattern.Parse(text)
 	return p, err
 }
 

@@ -3,7 +3,7 @@ package policy
 import (
 	"strings"
 
-	"paddock/internal/executor/glob"
+	"paddock/internal/executor/pattern"
 	"paddock/internal/pb"
 )
 
@@ -40,7 +40,7 @@ type Set struct {
 
 // pathRules are those about one access.
 type pathRules struct {
-	index     *glob.Index
+	index     *pattern.Index
 	decisions []Decision
 	// bases has the base of each pattern that restricts, and ways those and the directories above them.
 	bases map[string]bool
@@ -50,7 +50,7 @@ type pathRules struct {
 // Compile indexes rules. It cannot fail: one that cannot be evaluated denies everything.
 func Compile(rules []*pb.Rule) *Set {
 	s := &Set{tools: map[string]Decision{}}
-	var patterns [Write + 1][]glob.Pattern
+	var patterns [Write + 1][]pattern.Pattern
 	for access := range s.paths {
 		s.paths[access] = pathRules{bases: map[string]bool{}, ways: map[string]Decision{}}
 	}
@@ -74,7 +74,7 @@ func Compile(rules []*pb.Rule) *Set {
 		}
 	}
 	for access := range s.paths {
-		s.paths[access].index = glob.NewIndex(patterns[access])
+		s.paths[access].index = pattern.NewIndex(patterns[access])
 	}
 	return s
 }
@@ -93,7 +93,7 @@ func parent(key string) string { return key[:max(strings.LastIndexByte(key, '/')
 // Tool decides by the rules that have no path.
 func (s *Set) Tool(name string) Decision { return s.tools[name].Or(s.broken) }
 
-// Path decides by the rules whose pattern covers a folded path (glob.Fold), relative to the workspace.
+// Path decides by the rules whose pattern covers a folded path (pattern.Fold), relative to the workspace.
 func (s *Set) Path(access Access, key string) (d Decision) {
 	rules := &s.paths[access]
 	rules.index.Covering(key, func(i int) { d = d.Or(rules.decisions[i]) })

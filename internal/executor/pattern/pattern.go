@@ -1,6 +1,6 @@
-// Package glob matches the operator's path patterns. Patterns and paths are both
+// Package pattern matches the operator's path patterns. Patterns and paths are both
 // folded, so that no letter case or Unicode form gets a path past a pattern.
-package glob
+package pattern
 
 import (
 	"slices"
