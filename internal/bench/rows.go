@@ -24,7 +24,10 @@ func rows() []row {
 		{"Cold start to the first tool call", fs, ms, 0, 15, coldStart(true)},
 		{"Idle memory (PSS), after a job", fs, mib, 0.75, 3, idleMemory},
 		{"A job that prints 1 GB", "`cat`", ms, 3, 5, floodTime},
+		{"Download 1 GB through the proxy, by CONNECT", "direct", ms, 2, 5, download("--proxytunnel")},
+		{"Download 1 GB through the proxy, as plain HTTP", "direct", ms, 2, 5, download("")},
 		{"Executor's peak RSS over 1 GB jobs", "the limit", mib, 1, 3, floodMemory},
+		{"A decision among 1,000 rules and 1,000 grants", "the limit", us, 1, 100, decide},
 	}
 }
 

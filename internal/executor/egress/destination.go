@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 
@@ -21,6 +22,7 @@ import (
 
 const (
 	localhost    = "localhost"
+	notAHost     = "it is not a valid name or address"
 	maxNameBytes = 253
 	// maxTextBytes leaves room for a name whose Unicode form is longer than its ASCII one.
 	maxTextBytes = 1024
@@ -88,14 +90,17 @@ func parseHost(host string) (name string, prefix netip.Prefix, why string) {
 		return "", prefix.Masked(), ""
 	}
 	name, err := toASCII.ToASCII(host)
+	if err != nil || !utf8.ValidString(host) {
+		return "", prefix, notAHost
+	}
 	name = strings.TrimSuffix(name, ".")
 	if addr, err := netip.ParseAddr(name); err == nil && addr.Zone() == "" {
 		addr = addr.Unmap()
 		return "", netip.PrefixFrom(addr, addr.BitLen()), ""
 	}
 	switch {
-	case err != nil, len(name) > maxNameBytes, !validName.MatchString(name), strings.Contains(name, "**"):
-		return "", prefix, "it is not a valid name or address"
+	case len(name) > maxNameBytes, !validName.MatchString(name), strings.Contains(name, "**"):
+		return "", prefix, notAHost
 	case endsInNumber.MatchString(name):
 		return "", prefix, "an IPv4 address must be four decimal numbers with no leading zeros"
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"paddock/internal/fault"
+	"paddock/internal/sandbox"
 )
 
 // maxConnections bounds those of one sandbox, and those of one forward.
@@ -89,9 +90,8 @@ func taken(port uint16) error {
 }
 
 func checkFree(port uint16) error {
-	listener, err := listenOnHost(context.Background(), port)
-	if err != nil {
-		return err
+	if sandbox.PortInUse(int(port)) {
+		return taken(port)
 	}
-	return listener.Close()
+	return nil
 }

@@ -142,7 +142,8 @@ func (p *policy) unopened(r route) string {
 // loopbackPorts are the ports of the host's loopback that entries name.
 func (p *policy) loopbackPorts() (ports []uint16) {
 	for _, entry := range p.allow {
-		if to := (Destination{name: localhost, port: entry.port}); entry.port != 0 && entry.isLoopback() && p.forbid(to) == nil {
+		to := Destination{name: localhost, port: entry.port}
+		if entry.port != 0 && (entry.name == localhost || to.entry().Covers(entry)) && p.forbid(to) == nil {
 			ports = append(ports, entry.port)
 		}
 	}

@@ -76,13 +76,13 @@ func (s *Site) launch(ctx context.Context, use sandboxUse, grants call.Grants, c
 	}
 	process := &watched{Process: started}
 	return job.Launched{
-		Process: process, Blocked: access.Blocked, Revoked: access.revoked(),
+		Process: process, Blocked: access.Blocked, Revoked: access.revoked(), Warnings: warnings,
 		Settle: func() (notes []string) {
 			access.release()
 			if process.exit.LoopbackDenied && access.loopback == nil {
 				notes = append(notes, access.askForLoopback(s.ctx))
 			}
-			return slices.Concat(warnings, notes, settle())
+			return append(notes, settle()...)
 		},
 	}, nil
 }
