@@ -28,8 +28,7 @@ exec /usr/bin/mktemp $flags -- "$@"
 func (s *survey) addAppleTools() []string {
 	dirs := s.addDeveloperDir()
 	if s.jobHome != "" {
-		s.files = append(s.files, homeFile{name: ".paddock/bin/mktemp", text: mktempScript})
-		dirs = append(dirs, filepath.Join(s.jobHome, ".paddock/bin"))
+		dirs = append(dirs, filepath.Dir(s.addOwnFile("bin/mktemp", mktempScript)))
 	}
 	// /usr/bin/java is a shim too.
 	s.show("/Library/Java/JavaVirtualMachines")

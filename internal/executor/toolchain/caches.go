@@ -3,19 +3,18 @@ package toolchain
 import (
 	"cmp"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"paddock/internal/fault"
 )
 
-// offline makes a package manager use what it has, and fail at once for the rest.
-var offline = variables{
-	"CARGO_NET_OFFLINE": "true", "RUSTUP_AUTO_INSTALL": "0",
-	"npm_config_offline": "true", "npm_config_update_notifier": "false", "COREPACK_ENABLE_NETWORK": "0", "YARN_ENABLE_NETWORK": "0",
-	"PIP_RETRIES": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "UV_OFFLINE": "1",
-}
+const (
+	// macConfig is where programs keep their settings on macOS.
+	macConfig = "Library/Application Support"
+	// mavenVariable holds the argument that says whether Maven has a network.
+	mavenVariable = "PADDOCK_MAVEN_MODE"
+)
 
 // linkedCache is a cache that a tool finds through links in the private HOME.
 type linkedCache struct {
@@ -40,7 +39,11 @@ var linkedCaches = []linkedCache{
 }
 
 func (s *survey) addCaches() {
-	s.env.add(offline)
+	for _, setting := range offline {
+		s.env[setting.name] = setting.value
+	}
+	// An upgrade could not be installed where the operator's own tools are.
+	s.env.add(variables{"RUSTUP_AUTO_INSTALL": "0", "npm_config_update_notifier": "false", "PIP_DISABLE_PIP_VERSION_CHECK": "1"})
 	for _, c := range linkedCaches {
 		root, parts := s.locate(c.variable, c.place), c.overlaid
 		if s.goos == "darwin" {
@@ -69,23 +72,23 @@ func (s *survey) addCache(root, part string) string {
 }
 
 func (s *survey) addGoModules() {
-	config := ".config/go"
+	config := ".config"
 	if s.goos == "darwin" {
-		config = "Library/Application Support/go"
+		config = macConfig
 	}
 	// Otherwise the go command leaves a process behind, to be reported as a stray.
-	s.files = append(s.files, homeFile{name: config + "/telemetry/mode", text: "off\n"})
-	// Modules come only from the operator's cache, where they were checked on arrival.
+	s.files = append(s.files, homeFile{name: config + "/go/telemetry/mode", text: "off\n"})
+	own := s.goSettings()
+	proxies := strings.Trim(s.addGoCache(own)+","+own["GOPROXY"], ",")
+	// With no network, modules come only from the operator's cache, where they were checked on arrival.
 	// Without -modcacherw, the private HOME could not be deleted.
-	s.env.add(variables{"GOPROXY": "off", "GONOSUMDB": "*", "GOFLAGS": "-modcacherw"})
+	s.env.add(variables{"GOPROXY": cmp.Or(proxies, "off"), "GONOSUMDB": "*", "GOFLAGS": "-modcacherw"})
+}
 
-	var saved variables
-	if file, ok := s.resolve(s.locate("GOENV", config+"/env")); ok {
-		text, _ := os.ReadFile(file) // The go command ignores an unreadable one too.
-		saved = parseVariables(strings.Split(string(text), "\n"))
-	}
-	gopath, _, _ := strings.Cut(cmp.Or(s.settings["GOPATH"], saved["GOPATH"], filepath.Join(s.home, "go")), ":")
-	modules := cmp.Or(s.settings["GOMODCACHE"], saved["GOMODCACHE"], filepath.Join(gopath, "pkg/mod"))
+// addGoCache returns the operator's module cache as a proxy, or "" if jobs do not find it.
+func (s *survey) addGoCache(own variables) string {
+	gopath, _, _ := strings.Cut(cmp.Or(own["GOPATH"], filepath.Join(s.home, "go")), ":")
+	modules := cmp.Or(own["GOMODCACHE"], filepath.Join(gopath, "pkg/mod"))
 
 	var downloads string
 	if s.goos == "darwin" {
@@ -94,9 +97,10 @@ func (s *survey) addGoModules() {
 		s.env["GOMODCACHE"], downloads = modules, filepath.Join(modules, "cache/download")
 		s.hide(filepath.Join(modules, "cache/vcs")) // Whole clones, whose remotes may hold credentials.
 	}
-	if downloads != "" {
-		s.env["GOPROXY"] = (&url.URL{Scheme: "file", Path: downloads}).String()
+	if downloads == "" {
+		return ""
 	}
+	return (&url.URL{Scheme: "file", Path: downloads}).String()
 }
 
 // addJavaCaches names each directory outright, since Java takes the home directory from the account and not from HOME.
@@ -104,7 +108,7 @@ func (s *survey) addJavaCaches() {
 	s.env["GRADLE_USER_HOME"] = filepath.Join(s.jobHome, ".gradle")
 	local, shared := filepath.Join(s.jobHome, ".m2/repository"), s.addCache(s.home, ".m2/repository")
 	// Maven would refuse what it fetched from a mirror that only the operator's settings name.
-	args := []string{"set", "--", "--offline", "-Daether.enhancedLocalRepository.trackingFilename=_untracked"}
+	args := []string{"set", "--", "-Daether.enhancedLocalRepository.trackingFilename=_untracked"}
 	if s.goos == "darwin" {
 		if shared != "" {
 			args = append(args, "-Dmaven.repo.local.tail="+shared)
@@ -117,5 +121,5 @@ func (s *survey) addJavaCaches() {
 	}
 	// mvn sources this file. MAVEN_OPTS would split a path at its spaces.
 	line := fault.Command(append(args, "-Dmaven.repo.local="+local)...)
-	s.files = append(s.files, homeFile{name: ".mavenrc", text: line[1:len(line)-1] + ` "$@"` + "\n"})
+	s.files = append(s.files, homeFile{name: ".mavenrc", text: line[1:len(line)-1] + ` $` + mavenVariable + ` "$@"` + "\n"})
 }

@@ -17,7 +17,7 @@ func TestCachesAreShownWithoutTheirCredentials(t *testing.T) {
 		f.expect(spec, true, caches...)
 		f.expect(spec, false, secrets...)
 		f.expectEnv(env, "AWS_SECRET_ACCESS_KEY=", "HOME=", "LANG=de_DE.UTF-8", "TZ=UTC", "PAGER=cat")
-		if proxy := env["GOPROXY"]; !strings.HasPrefix(proxy, "file:///") || !strings.HasSuffix(proxy, "/op%20%5B1%5D/go/pkg/mod/cache/download") {
+		if proxy := env["GOPROXY"]; !strings.HasPrefix(proxy, "file:///") || !strings.HasSuffix(proxy, "/op%20%5B1%5D/go/pkg/mod/cache/download,https://proxy.test") {
 			t.Errorf("%s: GOPROXY is %s", goos, proxy)
 		}
 		for _, name := range words(".cargo/registry/cache/a, .npm/_cacache/content-v2/a") {
@@ -46,7 +46,7 @@ func TestGoSettingsMoveTheModuleCache(t *testing.T) {
 		{environ: "GOMODCACHE=~/work/other"},
 	} {
 		f := newFixture(t, "linux", "~/go/pkg/mod/", "~/a/pkg/mod/", "~/b/pkg/mod/", "~/.config/go/env: "+c.saved)
-		_, env := f.provision(f.host(c.environ))
+		_, env := f.provision(f.host(c.environ, "GOPROXY=off"))
 		if f.expectEnv(env, "GOMODCACHE="+c.want); c.want == "" {
 			f.expectEnv(env, "GOPROXY=off")
 		}

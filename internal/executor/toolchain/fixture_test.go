@@ -15,10 +15,11 @@ var systems = []string{"linux", "darwin"}
 
 // fixture is an operator's home directory. In its arguments, ~ stands for that directory.
 type fixture struct {
-	denied []string
-	t      *testing.T
-	home   string
-	goos   string
+	t    *testing.T
+	home string
+	goos string
+	// denied names programs, and exposed is what the operator shows.
+	denied, exposed []string
 }
 
 func newFixture(t *testing.T, goos string, entries ...string) *fixture {
@@ -76,6 +77,9 @@ func (f *fixture) spec() sandbox.Spec {
 func (f *fixture) provision(h *Host) (sandbox.Spec, variables) {
 	f.t.Helper()
 	spec := f.spec()
+	for _, dir := range f.exposed {
+		spec.ReadOnly = append(spec.ReadOnly, f.expand(dir))
+	}
 	env, err := h.Provision(f.t.Context(), &spec, []string{f.expand("~/work/other")}, f.denied)
 	must(f.t, err)
 	return spec, parseVariables(env)
@@ -113,7 +117,7 @@ func (f *fixture) expectEnv(env variables, want ...string) {
 // ownPath is the part of a PATH that lies in the fixture.
 func (f *fixture) ownPath(env variables) string {
 	dirs := slices.DeleteFunc(filepath.SplitList(env["PATH"]), func(dir string) bool {
-		return filepath.IsAbs(dir) && !paths.Within(dir, f.home) || strings.HasSuffix(dir, ".paddock/bin")
+		return filepath.IsAbs(dir) && !paths.Within(dir, f.home) || strings.Contains(dir, ownDir)
 	})
 	return strings.ReplaceAll(strings.Join(dirs, ":"), f.home, "~")
 }

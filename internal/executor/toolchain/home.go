@@ -10,6 +10,9 @@ import (
 	"paddock/internal/fault"
 )
 
+// ownDir, in the private HOME, is made afresh for each sandbox.
+const ownDir = ".paddock"
+
 // homeFile is a link or a file in the private HOME. With neither link nor text,
 // it takes away the link to a cache that is gone.
 type homeFile struct {
@@ -35,6 +38,8 @@ func furnish(home string, files []homeFile) error {
 		return err
 	}
 	defer root.Close()
+	// What a job has made impossible to remove from it, only that job's successors see.
+	_ = root.RemoveAll(ownDir)
 	for _, file := range files {
 		if err := file.put(root); err != nil {
 			return fault.New(fault.Unavailable, "cannot prepare the jobs' home directory: %v", err).

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,7 +41,6 @@ func recallLogin(file string) *login {
 }
 
 func (l *login) refresh(ctx context.Context, ask func(context.Context) (variables, error)) {
-	defer close(l.done)
 	settings, err := ask(ctx)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -48,8 +48,13 @@ func (l *login) refresh(ctx context.Context, ask func(context.Context) (variable
 		return
 	}
 	l.settings = settings
+	remembered := maps.Clone(settings)
+	for _, name := range urlVariables {
+		delete(remembered, name)
+		remembered.add(variables{name: withoutSecrets(settings[name])})
+	}
 	// A failure to remember costs the next start a wait, and nothing else.
-	if os.WriteFile(l.file+".new", []byte(strings.Join(settings.list(), "\n")+"\n"), 0o600) == nil {
+	if os.WriteFile(l.file+".new", []byte(strings.Join(remembered.list(), "\n")+"\n"), 0o600) == nil {
 		_ = os.Rename(l.file+".new", l.file)
 	}
 }

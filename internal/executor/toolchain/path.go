@@ -45,14 +45,37 @@ func (s *survey) addPath(workspace string) []string {
 			path = append(path, dir)
 		} else if s.within(resolved, workspace) {
 			path = append(path, resolved)
-		} else if s.addPathDir(dir) {
+		} else if s.addPathDir(dir) || s.isExposed(dir) {
 			path = append(path, dir)
+		} else if s.isExposed(resolved) {
+			path = append(path, resolved)
+		}
+	}
+	// The operator's terminal may have a PATH that the login shell does not tell.
+	for _, dir := range s.exposed {
+		if bin := filepath.Join(dir, "bin"); isDir(bin) {
+			path = append(path, bin)
+		} else if slices.ContainsFunc(glob(dir, "*"), isProgram) {
+			path = append(path, dir)
+		} else if isProgram(dir) {
+			path = append(path, filepath.Dir(dir))
 		}
 	}
 	if java := s.locate("JAVA_HOME"); s.addPathDir(filepath.Join(java, "bin")) {
 		s.env["JAVA_HOME"] = java
 	}
 	return unique(path)
+}
+
+func (s *survey) isExposed(path string) bool {
+	return slices.ContainsFunc(s.exposed, func(dir string) bool { return s.within(path, dir) })
+}
+
+// exposedPath is the part of a PATH that leads to what the operator exposed.
+func (s *survey) exposedPath(path []string) []string {
+	return slices.DeleteFunc(slices.Clone(path), func(dir string) bool {
+		return !s.isExposed(dir) && !slices.ContainsFunc(s.exposed, func(file string) bool { return filepath.Dir(file) == dir })
+	})
 }
 
 // addPathDir reports whether jobs can use the directory.

@@ -1,11 +1,230 @@
 package toolchain
 
-import "context"
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 
-// Registries lists, as HOST[:PORT], what the operator's own go, npm, pip and cargo download from.
-func (h *Host) Registries(ctx context.Context, workspaces []string) ([]string, error) {
-	return nil, nil
+	"github.com/pelletier/go-toml/v2"
+	"gopkg.in/ini.v1"
+)
+
+// urlVariables name registries, and may hold their passwords.
+var urlVariables = []string{"GOPROXY", "GOSUMDB", "npm_config_registry", "NPM_CONFIG_REGISTRY", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"}
+
+var (
+	listEntry = regexp.MustCompile(`[^\s,|]+`)
+	// A port and then an npm scope would pass for a name and a password.
+	portAndScope = regexp.MustCompile(`^[\w-]+(\.[\w-]+)+:\d+/([\w.-]+/)*@[^@]*$`)
+	credentials  = regexp.MustCompile(`^[^\s/:]*(:\S*)?@`)
+	// Some registries take a token as a part of the path.
+	tokenLike = regexp.MustCompile(`^[\w-]{16,}$`)
+	mixed     = regexp.MustCompile(`^[0-9a-f]+$|[A-Z].*[0-9]|[0-9].*[A-Z]`)
+	// npmVariable is how an npmrc refers to the environment.
+	npmVariable = regexp.MustCompile(`\$\{\w+\}`)
+)
+
+// withoutSecrets takes the credentials out of each URL in a list.
+func withoutSecrets(list string) string {
+	// People leave slashes and commas in a password unescaped, so it is taken to run to the URL's last @.
+	var clean strings.Builder
+	for part := range strings.SplitAfterSeq(list, "://") {
+		if !portAndScope.MatchString(part) {
+			part = credentials.ReplaceAllString(part, "")
+		}
+		clean.WriteString(part)
+	}
+	return listEntry.ReplaceAllStringFunc(clean.String(), func(entry string) string {
+		if !strings.Contains(entry, "://") {
+			return entry
+		}
+		u, err := url.Parse(entry)
+		if err != nil {
+			return ""
+		}
+		parts := strings.Split(u.Path, "/")
+		for i, part := range parts {
+			if u.Host != "" && tokenLike.MatchString(part) && mixed.MatchString(part) {
+				parts[i] = "withheld"
+			}
+		}
+		return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.Join(parts, "/"), RawPath: u.RawPath}).String()
+	})
 }
 
-// Online returns the settings to lay over the environment of a job that has a network.
-func (h *Host) Online(ctx context.Context, workspaces []string) ([]string, error) { return nil, nil }
+// goSettings is what `go env` would say of downloads and caches.
+func (s *survey) goSettings() variables {
+	read := func(file string) variables {
+		return parseVariables(strings.Split(strings.ReplaceAll(string(s.readSettings(file)), "\r", ""), "\n"))
+	}
+	all := variables{}
+	for _, dir := range s.programDirs() {
+		if program, ok := s.resolve(filepath.Join(dir, "go")); ok && len(all) == 0 {
+			all = read(filepath.Join(filepath.Dir(filepath.Dir(program)), "go.env"))
+		}
+	}
+	saved := s.configFile("go/env")
+	if s.goos == "darwin" {
+		saved = filepath.Join(s.home, macConfig, "go/env")
+	}
+	all.add(read(cmp.Or(s.settings["GOENV"], saved)))
+	all.add(s.settings)
+	all["GOPROXY"], all["GOSUMDB"] = withoutSecrets(all["GOPROXY"]), withoutSecrets(all["GOSUMDB"])
+	return all
+}
+
+// readINI gives an empty file for a broken one.
+func (s *survey) readINI(file string, options ini.LoadOptions) *ini.File {
+	options.SkipUnrecognizableLines = true
+	parsed, err := ini.LoadSources(options, s.readSettings(file))
+	if err != nil {
+		return ini.Empty()
+	}
+	return parsed
+}
+
+// npmSettings has the keys registry, cafile and @SCOPE:registry.
+func (s *survey) npmSettings() variables {
+	variable := func(name string) string {
+		return cmp.Or(s.settings["npm_config_"+name], s.settings["NPM_CONFIG_"+strings.ToUpper(name)])
+	}
+	files := []string{cmp.Or(variable("userconfig"), filepath.Join(s.home, ".npmrc")), variable("globalconfig")}
+	for _, dir := range splitPath(s.settings["PATH"]) {
+		if node, ok := s.resolve(filepath.Join(dir, "node")); ok && files[1] == "" {
+			files[1] = filepath.Join(filepath.Dir(filepath.Dir(node)), "etc/npmrc")
+			// Debian's and Homebrew's lie apart from the installation.
+			files = append(files, filepath.Join(strings.TrimSuffix(filepath.Dir(dir), "usr"), "etc/npmrc"))
+		}
+	}
+	found := variables{}
+	for _, file := range slices.Backward(files) {
+		for _, key := range s.readINI(file, ini.LoadOptions{KeyValueDelimiters: "="}).Section("").Keys() {
+			value := npmVariable.ReplaceAllStringFunc(key.Value(), func(ref string) string { return s.settings[ref[2:len(ref)-1]] })
+			switch name := key.Name(); {
+			case name == "cafile":
+				found[name] = value
+			case name == "registry", strings.HasPrefix(name, "@") && strings.HasSuffix(name, ":registry"):
+				found.add(variables{name: withoutSecrets(value)})
+			}
+		}
+	}
+	found.add(variables{"registry": withoutSecrets(variable("registry"))})
+	return found
+}
+
+// pipSettings is keyed by pip's variables.
+func (s *survey) pipSettings() variables {
+	files := []string{"/etc/xdg/pip/pip.conf", "/etc/pip.conf", filepath.Join(s.home, ".pip/pip.conf"), s.configFile("pip/pip.conf")}
+	if s.goos == "darwin" {
+		files = append([]string{filepath.Join("/", macConfig, "pip/pip.conf")}, append(files, filepath.Join(s.home, macConfig, "pip/pip.conf"))...)
+	}
+	var parsed []*ini.File
+	for _, file := range append(files, s.settings["PIP_CONFIG_FILE"]) {
+		parsed = append(parsed, s.readINI(file, ini.LoadOptions{AllowPythonMultilineValues: true, IgnoreInlineComment: true}))
+	}
+	all := variables{}
+	for _, section := range []string{"global", "install"} {
+		for _, file := range parsed {
+			for _, key := range file.Section(section).Keys() {
+				all["PIP_"+strings.ToUpper(strings.ReplaceAll(key.Name(), "-", "_"))] = key.Value()
+			}
+		}
+	}
+	all.add(s.settings)
+	found := variables{"PIP_CERT": all["PIP_CERT"]}
+	for _, name := range []string{"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST"} {
+		found[name] = strings.Join(strings.Fields(withoutSecrets(all[name])), " ")
+	}
+	return found
+}
+
+// cargoSettings is the part of Cargo's configuration that says where crates come from.
+type cargoSettings struct {
+	Source     map[string]cargoSource `toml:"source,omitempty"`
+	Registries map[string]cargoSource `toml:"registries,omitempty"`
+}
+
+type cargoSource struct {
+	ReplaceWith string `toml:"replace-with,omitempty"`
+	Registry    string `toml:"registry,omitempty"`
+	Index       string `toml:"index,omitempty"`
+}
+
+func (s *survey) cargoHome() string {
+	return cmp.Or(s.locate("CARGO_HOME"), filepath.Join(s.home, ".cargo"))
+}
+
+func (s *survey) cargoSettings() (c cargoSettings) {
+	text := s.readSettings(filepath.Join(s.cargoHome(), "config"))
+	if len(text) == 0 {
+		text = s.readSettings(filepath.Join(s.cargoHome(), "config.toml"))
+	}
+	if toml.Unmarshal(text, &c) != nil {
+		return cargoSettings{}
+	}
+	for _, table := range []map[string]cargoSource{c.Source, c.Registries} {
+		for name, source := range table {
+			table[name] = cargoSource{source.ReplaceWith, withoutSecrets(source.Registry), withoutSecrets(source.Index)}
+		}
+		maps.DeleteFunc(table, func(_ string, source cargoSource) bool { return source == cargoSource{} })
+	}
+	// A vendored directory is not shown, so nothing may be replaced with it.
+	maps.DeleteFunc(c.Source, func(_ string, source cargoSource) bool {
+		return source.ReplaceWith != "" && c.Source[source.ReplaceWith] == cargoSource{} && c.Registries[source.ReplaceWith] == cargoSource{}
+	})
+	return c
+}
+
+// cargoURLs adds, to what the settings name, each sparse index that Cargo has used
+// and the place that it downloads from. Only those tell Cargo's default.
+func (s *survey) cargoURLs() (urls []string) {
+	c := s.cargoSettings()
+	for _, source := range slices.Concat(slices.Collect(maps.Values(c.Source)), slices.Collect(maps.Values(c.Registries))) {
+		urls = append(urls, source.Registry, source.Index)
+	}
+	indexes := filepath.Join(s.cargoHome(), "registry/index")
+	entries, _ := os.ReadDir(indexes) // With none, Cargo has fetched nothing.
+	for _, entry := range entries {
+		var config struct {
+			Downloads string `json:"dl"`
+		}
+		dir, hash := filepath.Join(indexes, entry.Name()), strings.LastIndex(entry.Name(), "-")
+		if hash < 0 || exists(filepath.Join(dir, ".git")) || json.Unmarshal(s.readSettings(filepath.Join(dir, "config.json")), &config) != nil {
+			continue
+		}
+		// The directory's name has no port, so the settings' own spelling of a host comes first.
+		host := entry.Name()[:hash]
+		if !slices.ContainsFunc(urls, func(known string) bool { return strings.HasPrefix(hostOf(known), host+":") }) {
+			urls = append(urls, "https://"+host)
+		}
+		urls = append(urls, config.Downloads)
+	}
+	return urls
+}
+
+// addRegistries points npm, pip and Cargo at the operator's registries. A project's own settings still come first.
+func (s *survey) addRegistries() {
+	npm := s.npmSettings()
+	if npm["cafile"] = s.copyCertificates(npm["cafile"]); npm["cafile"] == "" {
+		delete(npm, "cafile")
+	}
+	if len(npm) > 0 {
+		s.env["npm_config_globalconfig"] = s.addOwnFile("npmrc", strings.Join(npm.list(), "\n")+"\n")
+	}
+
+	pip := s.pipSettings()
+	pip["PIP_CERT"] = s.copyCertificates(pip["PIP_CERT"])
+	s.env.add(pip)
+
+	link := homeFile{name: ".cargo/config.toml"}
+	if text, err := toml.Marshal(s.cargoSettings()); err == nil && len(text) > 0 {
+		link.link = s.addOwnFile("cargo.toml", string(text))
+	}
+	s.files = append(s.files, link)
+}

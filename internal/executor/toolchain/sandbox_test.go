@@ -82,7 +82,7 @@ func TestThisMachinesToolchainsWorkInTheSandbox(t *testing.T) {
 	f.fetchModule(cache)
 	home, err := paths.Home()
 	must(t, err)
-	environ := append(os.Environ(), "GOMODCACHE="+cache, "SHELL=/usr/bin/false")
+	environ := append(os.Environ(), "GOMODCACHE="+cache, "GOPROXY=off", "SHELL=/usr/bin/false")
 	run := f.jobs(Detect(t.Context(), Config{Home: home, State: paths.State(f.expand("~/state")), Environ: environ}))
 	// Linking a test would compile much of the standard library; the end-to-end tests do that.
 	for command, want := range map[string]string{

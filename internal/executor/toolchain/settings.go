@@ -91,9 +91,12 @@ func (h *Host) settingsNow() variables {
 	return merged
 }
 
-// settingNames lists the variables that say where toolchains and caches are. None holds a secret.
+// settingNames lists the variables that say where toolchains, caches and registries are. Only urlVariables may hold a secret.
 func settingNames() []string {
-	names := []string{"PATH", "GOENV", "GOPATH", "GOMODCACHE", "JAVA_HOME", "DEVELOPER_DIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"}
+	names := slices.Concat(urlVariables, certificateVariables, []string{
+		"PATH", "GOENV", "GOPATH", "GOMODCACHE", "JAVA_HOME", "DEVELOPER_DIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME",
+		"GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOINSECURE", "NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "PIP_TRUSTED_HOST", "GIT_CONFIG_GLOBAL",
+	})
 	for _, m := range managers {
 		names = append(names, m.variable)
 	}

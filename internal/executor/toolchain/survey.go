@@ -30,8 +30,11 @@ type survey struct {
 	goos, home, jobHome string
 	settings            variables
 	// closed places are never shown, and no link is followed through one. broad
-	// ones are shown only in parts. Both are keyed by fold.
-	closed, broad map[string]bool
+	// ones are shown only in parts. writable ones are the closed ones that hold
+	// what jobs wrote. All are keyed by fold.
+	closed, broad, writable map[string]bool
+	// exposed is what the operator chose to show.
+	exposed []string
 
 	// shown maps each name to what it resolves to.
 	shown   map[string]string
@@ -42,15 +45,22 @@ type survey struct {
 	refused []string
 	env     variables
 	files   []homeFile
+	// consulted lists the settings files that were looked for.
+	consulted []string
+	// certificates maps the operator's files of them to the jobs' copies.
+	certificates variables
 }
 
 func (h *Host) survey(settings variables, workspaces []string) *survey {
 	s := &survey{
-		goos: h.goos, home: h.home, settings: settings, env: variables{},
+		goos: h.goos, home: h.home, settings: settings, env: variables{}, certificates: variables{}, writable: map[string]bool{},
 		closed: map[string]bool{}, broad: map[string]bool{}, shown: map[string]string{}, scanned: map[string]bool{},
 	}
 	for _, path := range append(h.Deny(), spellings(workspaces)...) {
 		s.closed[s.fold(path)] = true
+	}
+	for _, path := range spellings(append(slices.Clone(workspaces), string(h.state))) {
+		s.writable[s.fold(path)] = true
 	}
 	broad := []string{"/private/tmp", "/private/var", "/var/tmp", "/var/lib", "/var/run", h.home}
 	for _, dir := range sharedDirs {

@@ -11,12 +11,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/user"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"paddock/internal/paths"
 	"paddock/internal/pb"
@@ -38,6 +40,15 @@ type Host struct {
 	state     paths.State
 	inherited variables
 	login     *login
+
+	// asking guards the look at the shell's start-up files, and the count of changes to them.
+	asking   sync.Mutex
+	startUp  stamps
+	startUps int
+
+	mu sync.Mutex
+	// provided is keyed by Spec.Dir.
+	provided map[string]provided
 }
 
 // Detect returns at once, and asks the login shell in the background until ctx ends.
@@ -46,24 +57,54 @@ func Detect(ctx context.Context, config Config) *Host { return detect(ctx, runti
 func detect(ctx context.Context, goos string, config Config) *Host {
 	h := &Host{goos: goos, home: filepath.Clean(config.Home), state: config.State, inherited: parseVariables(config.Environ)}
 	h.login = recallLogin(config.State.LoginPath())
-	go h.login.refresh(ctx, h.askLoginShell)
+	h.startUp, h.provided = h.stampStartUpFiles(), map[string]provided{}
+	go func() {
+		defer close(h.login.done)
+		h.login.refresh(ctx, h.askLoginShell)
+	}()
 	return h
 }
 
-// Provision adds the operator's toolchains and caches to spec, prepares its
-// private HOME, and returns the environment that its jobs start from.
+// Provision adds the operator's toolchains and caches to spec, less the programs with
+// the denied names, prepares its private HOME, and returns the environment that its
+// jobs start from. What spec shows already counts as exposed by the operator.
 func (h *Host) Provision(ctx context.Context, spec *sandbox.Spec, otherWorkspaces, deniedPrograms []string) ([]string, error) {
+	startUps := h.askLoginAgain(ctx, append(slices.Clone(otherWorkspaces), spec.Workspace))
 	settings, err := h.settings(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s := h.survey(settings, append(slices.Clone(otherWorkspaces), spec.Workspace))
-	s.jobHome = spec.Home(h.goos)
-	path := s.addPath(spec.Workspace)
-	s.addCaches()
-	if err := furnish(spec.HostHome(), s.files); err != nil {
+	p := h.plan(settings, *spec, otherWorkspaces, deniedPrograms)
+	if err := furnish(spec.HostHome(), p.files); err != nil {
 		return nil, err
 	}
+	h.remember(provided{asked: *spec, denied: deniedPrograms, plan: p, startUps: startUps})
+	*spec = p.spec
+	return p.env, nil
+}
+
+// plan is all that a sandbox gets.
+type plan struct {
+	spec  sandbox.Spec
+	env   []string
+	files []homeFile
+	// inputs are the directories of programs and the settings files that it came from.
+	inputs stamps
+}
+
+func (h *Host) plan(settings variables, spec sandbox.Spec, otherWorkspaces, deniedPrograms []string) plan {
+	s := h.survey(settings, append(slices.Clone(otherWorkspaces), spec.Workspace))
+	s.jobHome, s.exposed = spec.Home(h.goos), spec.ReadOnly
+	outside := slices.DeleteFunc(splitPath(settings["PATH"]), func(dir string) bool { return s.within(dir, spec.Workspace) })
+	inputs := stamp(outside)
+	path := s.addPath(spec.Workspace)
+	s.addCaches()
+	s.addCertificates()
+	s.addRegistries()
+	s.addGitSettings()
+	spec.Refusal = refusal(spec.Workspace)
+	programs, standIns := s.denyPrograms(deniedPrograms, path, spec.Refusal)
+	maps.Copy(inputs, stamp(slices.Concat(s.consulted, s.exposedPath(path))))
 
 	deny := slices.Concat(h.Deny(), s.secrets)
 	for _, other := range spellings(otherWorkspaces) {
@@ -73,13 +114,14 @@ func (h *Host) Provision(ctx context.Context, spec *sandbox.Spec, otherWorkspace
 			deny = append(deny, other)
 		}
 	}
-	spec.ReadOnly = append(spec.ReadOnly, s.readOnly()...)
-	spec.Caches = append(spec.Caches, s.caches...)
+	spec.ReadOnly = slices.Concat(spec.ReadOnly, s.readOnly())
+	spec.Caches = slices.Concat(spec.Caches, s.caches)
 	spec.Deny = unique(slices.Concat(spec.Deny, deny))
+	spec.DenyPrograms = slices.Concat(spec.DenyPrograms, programs)
 
 	h.addBasics(s.env)
-	s.env["PATH"] = strings.Join(path, ":")
-	return s.env.list(), nil
+	s.env["PATH"] = strings.Join(slices.Concat(standIns, path), ":")
+	return plan{spec: spec, env: s.env.list(), files: s.files, inputs: inputs}
 }
 
 func (h *Host) addBasics(env variables) {
@@ -94,6 +136,8 @@ func (h *Host) addBasics(env variables) {
 	env.add(variables{
 		"LANG": lang, "TZ": h.inherited["TZ"], "TERM": "dumb", "USER": name, "LOGNAME": name, "SHELL": Shell(),
 		"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0",
+		// Python holds back what it writes to a pipe, so a server would seem never to start.
+		"PYTHONUNBUFFERED": "1",
 	})
 }
 
