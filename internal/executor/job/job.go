@@ -27,6 +27,8 @@ type Job struct {
 	// cancelLaunch is set while the command starts, and process while it runs.
 	cancelLaunch context.CancelFunc
 	process      sandbox.Process
+	// blocked may be set while the command runs.
+	blocked func() []*pb.BlockedHost
 	// asked is set once someone has asked for the job's end.
 	asked *ending
 }
@@ -45,6 +47,23 @@ func newJob(record *pb.Job, log *output.Log) *Job {
 
 // Record is the job as it is now. If that says it has ended, its log is complete.
 func (j *Job) Record() *pb.Job { return j.record.Load() }
+
+// Blocked lists the destinations that the job has been refused. Its receiver must not change them.
+func (j *Job) Blocked() []*pb.BlockedHost {
+	j.mu.Lock()
+	blocked := j.blocked
+	j.mu.Unlock()
+	if blocked == nil {
+		return j.Record().GetBlocked()
+	}
+	return blocked()
+}
+
+func (j *Job) setBlocked(blocked func() []*pb.BlockedHost) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.blocked = blocked
+}
 
 // Log is what the job has printed.
 func (j *Job) Log() *output.Log { return j.log }

@@ -17,6 +17,8 @@ type Launched struct {
 	// Settle must be called once, after Wait and before the job counts as done.
 	// It returns what the caller should be told, such as a file that was quarantined.
 	Settle func() (notes []string)
+	// Warnings are what the caller should be told from the start.
+	Warnings []string
 	// Blocked lists the destinations that the job was refused so far. It may be nil.
 	Blocked func() []*pb.BlockedHost
 	// Revoked is closed, if ever, when a grant that the job relies on has ended. The job must then end.

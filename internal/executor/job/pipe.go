@@ -57,13 +57,15 @@ func openPipes(withInput bool) (*pipes, error) {
 }
 
 // pump feeds the started command and copies what it prints, until drain.
-func (p *pipes) pump(input string, log *output.Log) {
+func (p *pipes) pump(input string, hold bool, log *output.Log) {
 	p.stdin.Close()
 	p.stdout.Close()
 	if p.input != nil {
 		p.pumping.Go(func() {
 			_, _ = io.WriteString(p.input, input) // A command need not read its input.
-			p.input.Close()
+			if !hold {
+				p.input.Close()
+			}
 		})
 	}
 	p.pumping.Go(func() {

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -35,9 +36,14 @@ type Spec struct {
 	Workspace *pb.Workspace
 	Launch    Launch
 	Argv, Env []string
-	// Dir is absolute.
+	// Dir is absolute, unless it is on Host.
 	Dir   string
 	Stdin string
+	// HoldStdin keeps the input open after Stdin, until the job ends.
+	HoldStdin bool
+	// One of these two marks a job whose Launch has no sandbox.
+	Profile pb.JobProfile
+	Host    string
 	// Title is the command as it is stored and listed.
 	Title string
 	// Timeout is the workspace's default when zero.
@@ -51,15 +57,30 @@ func (s *Spec) raise(flag, value string) string {
 	return fault.Command("adminctl", "workspace", "set", s.Workspace.GetPath(), flag, value)
 }
 
-// Start starts a job. ctx bounds only the start.
-func (t *Table) Start(ctx context.Context, spec Spec) (*Job, error) {
-	longest := spec.limits().GetMaxJobTimeout().AsDuration()
-	if spec.Timeout > longest {
-		return nil, fault.New(fault.Denied, "a timeout of %v is more than this workspace's greatest, %v", spec.Timeout, longest).
+// Check is what Start would refuse now, for a caller that has something to spend before it.
+func (t *Table) Check(spec *Spec) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.check(spec)
+}
+
+// check is Check with the lock held.
+func (t *Table) check(spec *Spec) error {
+	if longest := spec.limits().GetMaxJobTimeout().AsDuration(); spec.Timeout > longest {
+		return fault.New(fault.Denied, "a timeout of %v is more than this workspace's greatest, %v", spec.Timeout, longest).
 			WithHint("ask for %d ms or less, or the operator can run %s", longest.Milliseconds(), spec.raise("--max-job-timeout", spec.Timeout.String()))
 	}
+	if live := t.live[spec.Workspace.GetId()]; live >= spec.limits().GetLiveJobs() {
+		return fault.New(fault.RateLimited, "the workspace is at its limit of live jobs (%d)", spec.limits().GetLiveJobs()).
+			WithHint("wait for one or end one with job_stop, or the operator can run %s", spec.raise("--live-jobs", strconv.Itoa(2*int(live))))
+	}
+	return nil
+}
+
+// Start starts a job. ctx bounds only the start.
+func (t *Table) Start(ctx context.Context, spec Spec) (*Job, error) {
 	if spec.Timeout == 0 {
-		spec.Timeout = min(spec.limits().GetJobTimeout().AsDuration(), longest)
+		spec.Timeout = min(spec.limits().GetJobTimeout().AsDuration(), spec.limits().GetMaxJobTimeout().AsDuration())
 	}
 	pipes, err := openPipes(spec.Stdin != "")
 	if err != nil {
@@ -87,10 +108,16 @@ func (t *Table) Start(ctx context.Context, spec Spec) (*Job, error) {
 	if j.attach(launched.Process) != nil {
 		launched.Stop(0)
 	}
+	j.setBlocked(launched.Blocked)
+	if len(launched.Warnings) > 0 {
+		record := proto.CloneOf(j.Record())
+		record.Notes = shorten(launched.Warnings)
+		j.record.Store(record)
+	}
 	j.started = t.config.Store.Queue(store.Jobs.Put(j.Record().GetId(), j.Record()))
-	pipes.pump(spec.Stdin, j.log)
+	pipes.pump(spec.Stdin, spec.HoldStdin, j.log)
 	// A long job must not pin its input.
-	spec.Stdin, spec.Argv, spec.Env = "", nil, nil
+	spec.Stdin, spec.Argv, spec.Env, spec.Launch = "", nil, nil, nil
 	go t.supervise(j, &spec, launched, pipes)
 	return j, nil
 }
@@ -103,13 +130,12 @@ func (t *Table) admit(spec *Spec, cancelLaunch context.CancelFunc) (*Job, error)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	workspace, limits := spec.Workspace, spec.limits()
-	if live := t.live[workspace.GetId()]; live >= limits.GetLiveJobs() {
-		return nil, fault.New(fault.RateLimited, "the workspace is at its limit of live jobs (%d)", limits.GetLiveJobs()).
-			WithHint("wait for one or end one with job_stop, or the operator can run %s", spec.raise("--live-jobs", strconv.Itoa(2*int(live))))
+	if err := t.check(spec); err != nil {
+		return nil, err
 	}
 	id := ident.New("j")
 	j := newJob(&pb.Job{
-		Id: id, Caller: spec.Caller, RequestId: spec.RequestID, Command: spec.Title,
+		Id: id, Caller: spec.Caller, RequestId: spec.RequestID, Command: spec.Title, Profile: spec.Profile, Host: spec.Host,
 		WorkspaceId: workspace.GetId(), WorkspacePath: workspace.GetPath(), Cwd: spec.Dir, ReadOnly: workspace.GetSettings().GetReadOnly(),
 		State: pb.JobState_JOB_STATE_RUNNING, Started: timestamppb.Now(), LogBytes: limits.GetLogBytes(),
 	}, output.New(t.logPath(id), int64(limits.GetLogBytes())))
@@ -141,6 +167,9 @@ func (t *Table) release(j *Job, record *pb.Job) {
 
 func (t *Table) supervise(j *Job, spec *Spec, launched Launched, pipes *pipes) {
 	t.enforceTimeout(j, spec, t.uptime()+spec.Timeout)
+	if launched.Revoked != nil {
+		go j.endOn(launched.Revoked)
+	}
 	exit := launched.Wait()
 	how := j.attach(nil)
 	if how == nil {
@@ -148,10 +177,10 @@ func (t *Table) supervise(j *Job, spec *Spec, launched Launched, pipes *pipes) {
 	}
 	pipes.drain(j.log)
 	j.log.Close()
-	notes := launched.Settle()
+	notes := slices.Concat(launched.Warnings, launched.Settle())
 
 	record := j.ended(*how)
-	record.ExitCode = new(int32(exit.Code))
+	record.ExitCode, record.Blocked = new(int32(exit.Code)), j.Blocked()
 	if exit.Strays > 0 && how.state == pb.JobState_JOB_STATE_EXITED {
 		notes = append(notes, strayNote(exit.Strays))
 	}
@@ -161,9 +190,18 @@ func (t *Table) supervise(j *Job, spec *Spec, launched Launched, pipes *pipes) {
 	t.release(j, record)
 	pruned := t.keep(j)
 	t.mu.Unlock()
+	j.setBlocked(nil)
 	t.forget(pruned)
 	t.config.Ended(record)
 	close(j.done)
+}
+
+func (j *Job) endOn(revoked <-chan struct{}) {
+	select {
+	case <-revoked:
+		j.end(ending{pb.JobState_JOB_STATE_STOPPED, "a grant that it relied on was revoked or expired", "run the command again to ask the operator for a new one"}, 0)
+	case <-j.done:
+	}
 }
 
 // ended is the job's last record, not yet published.
@@ -217,6 +255,9 @@ func (s *Spec) explain(cause sandbox.Cause) *ending {
 	case sandbox.MaskLapsed:
 		return &ending{stopped, "a hidden or protected file changed, and could not be kept from the running job", "run the command again"}
 	case sandbox.SandboxLost:
+		if s.Host != "" || s.Profile == pb.JobProfile_JOB_PROFILE_TRUSTED_HOST {
+			return &ending{state: pb.JobState_JOB_STATE_INTERRUPTED, reason: "the process that supervised it was ended"}
+		}
 		return &ending{pb.JobState_JOB_STATE_INTERRUPTED, "its sandbox ended around it", "run the command again; if this repeats, `adminctl doctor` checks the sandbox"}
 	default:
 		return &ending{state: pb.JobState_JOB_STATE_EXITED}

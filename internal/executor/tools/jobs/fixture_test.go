@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"paddock/internal/executor/call"
 	"paddock/internal/executor/guard"
@@ -60,7 +61,11 @@ func (f *fixture) check(err error) {
 	}
 }
 
-func (f *fixture) ctx() context.Context { return call.With(f.t.Context(), &f.call) }
+func (f *fixture) ctx() context.Context {
+	c := f.call
+	c.Started = time.Now()
+	return call.With(f.t.Context(), &c)
+}
 
 func (f *fixture) path(name string) string { return filepath.Join(f.Workspace.GetPath(), name) }
 

@@ -1,13 +1,14 @@
 package jobs
 
 import (
-	"path/filepath"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
+	"paddock/internal/executor/call"
+	"paddock/internal/executor/job/ssh"
 	"paddock/internal/fault"
-	"paddock/internal/paths"
 	"paddock/internal/pb"
 )
 
@@ -18,40 +19,93 @@ const maxLineBytes = 1000
 type sign struct {
 	// phrases are in lower case.
 	phrases []string
-	// always marks words that are worth a hint even if the job did not fail.
+	// always marks words that are worth a hint even if the job did not fail, as in `npm install | tail`.
 	always bool
-	hint   func(denial) string
+	// from lists programs that print them without their own name before.
+	from []string
+	hint func(denial) string
 }
 
 // signs are in order of how surely they point at the sandbox.
 var signs = []sign{
-	{[]string{"read-only file system"}, true, denial.refused},
+	{[]string{"read-only file system"}, true, nil, denial.refused},
+	{[]string{
+		"enotcached", "from versions: none", "goproxy=off", "--offline was specified", "offline mode (--offline)", "offline mode (via `--offline`)",
+	}, true, []string{"npm", "npx", "pip", "pip3", "go", "cargo"}, denial.notCached},
 	{[]string{
 		"network is unreachable", "enetunreach", "could not resolve host", "temporary failure in name resolution",
 		"temporary failure resolving", "eai_again", "getaddrinfo enotfound", "nodename nor servname", "name or service not known",
 		"no such host", "dial tcp: lookup", "unknownhostexception",
-	}, true, denial.offline},
-	{[]string{"operation not permitted", "permission denied"}, true, denial.refused},
-	{[]string{"resource busy"}, false, denial.refused},
-	{[]string{"command not found", "executable file not found"}, false, denial.notInstalled},
-	{[]string{"no such file or directory"}, false, denial.missing},
+	}, true, nil, denial.offline},
+	{[]string{"cannot change ownership", "changing ownership"}, false, nil, denial.notOwner},
+	{[]string{"operation not permitted", "permission denied", "resource busy"}, true, nil, denial.refused},
+	{[]string{"command not found", "executable file not found"}, false, nil, denial.notInstalled},
+	{[]string{"no such file or directory"}, false, nil, denial.missing},
 }
 
-// denial is a line of a job's output that shows a sign.
-type denial struct {
+var (
+	// programs finds the first word of each command in a job's title, where a line break is spelled out.
+	programs  = regexp.MustCompile(`(?:^|[;&|({]|\\n)\s*(?:(?:do|then|else|\w+=\S*)\s+)*([\w./+-]+)`)
+	gitRemote = regexp.MustCompile(`(?:^|[;&|({]|\\n)\s*git(?: +-[Cc] +\S+)* +(push|fetch|pull)\b`)
+	speaker   = regexp.MustCompile(`^([\w./+-]+)(?:: | |:\d+: )`)
+)
+
+// circumstances are what a hint depends on, beside the output.
+type circumstances struct {
 	job *pb.Job
-	// mayWrite is set if the caller has the write scope.
-	mayWrite bool
-	// line is as printed, and phrase is the sign's that it holds.
-	line, phrase string
+	// mayWrite is set if the caller has the write scope, and online if the workspace has a network.
+	mayWrite, online bool
+	// blocked are the destinations that the job was refused.
+	blocked []*pb.BlockedHost
 }
 
-// diagnose guesses which of the sandbox's rules a job ran into, or returns "".
-func diagnose(record *pb.Job, mayWrite bool, printed string) string {
-	failed := record.GetState() == pb.JobState_JOB_STATE_EXITED && record.GetExitCode() != 0
-	if failed && record.GetExitCode() == 127 {
-		return denial{job: record}.notInstalled()
+func circumstancesOf(c *call.Call, record *pb.Job, blocked []*pb.BlockedHost) circumstances {
+	online := slices.ContainsFunc(c.Workspaces, func(ws *pb.Workspace) bool {
+		network := ws.GetSettings().GetNetwork()
+		return ws.GetId() == record.GetWorkspaceId() && (network.GetPublic() || len(network.GetHosts()) > 0)
+	})
+	return circumstances{record, slices.Contains(c.Scopes, pb.Scope_SCOPE_WRITE), online, blocked}
+}
+
+func (c circumstances) failed() bool {
+	return c.job.GetState() == pb.JobState_JOB_STATE_EXITED && c.job.GetExitCode() != 0
+}
+
+func (c circumstances) set(args ...string) string {
+	return fault.Command(append([]string{"adminctl", "workspace", "set", c.job.GetWorkspacePath()}, args...)...)
+}
+
+// diagnose names the way past whatever a job seems to have run into, or returns "".
+func (c circumstances) diagnose(printed string) string {
+	switch {
+	case c.job.GetHost() != "" && c.failed() && c.job.GetExitCode() == ssh.Failed:
+		return "ssh exits with 255 when it cannot connect or loses the connection; it cannot prompt here, " +
+			"so the operator's own ssh must reach this host with a key and a known host key"
+	case outside(c.job):
+		return ""
+	case c.job.GetExitCode() == 126 && strings.Contains(printed, "--allow-model-runtimes"):
+		return "likely cause: the program is a model runtime, which jobs may not run; the operator can run " + c.set("--allow-model-runtimes")
+	case c.failed() && c.job.GetExitCode() == 127:
+		return denial{circumstances: c}.notInstalled()
 	}
+	if found := gitRemote.FindStringSubmatch(c.job.GetCommand()); found != nil && (strings.Contains(printed, "fatal: ") || strings.Contains(printed, "error: ")) {
+		if found[1] == "push" {
+			return "jobs have none of the operator's credentials, and .git is read-only to them; commit with git_write, and publish with git_push"
+		}
+		return "jobs have none of the operator's credentials, and .git is read-only to them; use git_fetch, and merge with git_write"
+	}
+	if at := slices.IndexFunc(c.blocked, func(b *pb.BlockedHost) bool { return b.GetApprovalId() != "" }); at >= 0 {
+		return "the job was refused the network; the operator can run " + fault.Command("adminctl", "approve", c.blocked[at].GetApprovalId()) +
+			", or list the hosts with " + c.set("--network", "HOST,...") + "; then run it again"
+	}
+	return c.fromOutput(printed)
+}
+
+func outside(record *pb.Job) bool {
+	return record.GetHost() != "" || record.GetProfile() == pb.JobProfile_JOB_PROFILE_TRUSTED_HOST
+}
+
+func (c circumstances) fromOutput(printed string) string {
 	// Only ASCII is folded, so that an index in one text holds in the other.
 	folded := []byte(printed)
 	for i, b := range folded {
@@ -63,14 +117,14 @@ func diagnose(record *pb.Job, mayWrite bool, printed string) string {
 	for _, s := range signs {
 		for _, phrase := range s.phrases {
 			at := strings.Index(lower, phrase)
-			if at < 0 || !failed && !s.always {
+			if at < 0 {
 				continue
 			}
 			line, _, _ := strings.Cut(printed[strings.LastIndexByte(printed[:at], '\n')+1:], "\n")
-			if len(line) > maxLineBytes {
+			if len(line) > maxLineBytes || !c.failed() && (!s.always || !c.ownComplaint(line, s.from)) {
 				continue
 			}
-			if hint := s.hint(denial{record, mayWrite, line, phrase}); hint != "" {
+			if hint := s.hint(denial{c, line, phrase}); hint != "" {
 				return hint
 			}
 		}
@@ -78,87 +132,20 @@ func diagnose(record *pb.Job, mayWrite bool, printed string) string {
 	return ""
 }
 
-func (d denial) refused() string {
-	path, root := d.path(), d.job.GetWorkspacePath()
-	inGit := slices.Contains(strings.Split(strings.TrimPrefix(path, root), "/"), ".git")
-	readOnly := d.phrase == "read-only file system"
-	switch {
-	case strings.Contains(d.line, "dial ") || strings.Contains(d.line, "connect:") || strings.Contains(d.line, "connect EPERM"):
-		return d.offline()
-	case d.job.GetExitCode() == 0 && !strings.Contains(strings.ToLower(d.line), ": "+d.phrase) && !readOnly:
-		return "" // Prose or source code, since an error message has a colon there.
-	case d.job.GetExitCode() == 126:
-		return "the file may not be executable: chmod +x it, or run it through its interpreter"
-	case inGit:
-		return "likely cause: .git is read-only to jobs, so git can read but not add, commit or switch; leave the changes in the working tree, and the operator commits them"
-	case path != "" && !paths.Within(path, root):
-		return "likely cause: outside the workspace, jobs can write only to $HOME and $TMPDIR, so point the program at one of those; " +
-			"for reading, the operator can run " + d.set("--expose", "PATH")
-	case d.job.GetReadOnly() && d.phrase != "permission denied":
-		return "likely cause: the workspace is read-only; write to $TMPDIR, or the operator can run " + d.set("--read-only=false")
-	case !d.mayWrite && d.phrase != "permission denied":
-		return "likely cause: this client lacks the write scope, so its jobs see the workspace read-only; write to $TMPDIR, or the operator can add write to the client's --scopes"
-	case path == "":
-		return "likely cause: jobs can write only to the workspace, $HOME and $TMPDIR, and not to protected or hidden paths; " + d.explain("PATH")
-	}
-	return "likely cause: the path is protected or hidden; " + d.explain(path)
-}
-
-func (denial) offline() string {
-	return "likely cause: jobs have no network; use what is already installed or cached, or ask the operator to fetch it outside Paddock"
-}
-
-func (d denial) notInstalled() string {
-	return "likely cause: the program is not installed, or lies where jobs cannot see; if the host has it, the operator can run " + d.set("--expose", "DIR")
-}
-
-func (d denial) missing() string {
-	path := d.path()
-	if path == "" || slices.ContainsFunc([]string{d.job.GetWorkspacePath(), "/tmp", "/usr", "/run/paddock"}, func(visible string) bool { return paths.Within(path, visible) }) {
-		return ""
-	}
-	return "jobs see little outside the workspace; if the host has that path, the operator can run " + d.set("--expose", "PATH")
-}
-
-func (d denial) set(args ...string) string {
-	return fault.Command(append([]string{"adminctl", "workspace", "set", d.job.GetWorkspacePath()}, args...)...)
-}
-
-func (d denial) explain(path string) string {
-	return fault.Command("adminctl", "workspace", "explain", d.job.GetWorkspacePath(), path) + " says which rule holds, and how to lift it"
-}
-
-// path is the absolute path that the line complains of, or "". Programs put it in
-// quotes, or else just before the phrase, or (zsh) just after it.
-func (d denial) path() string {
-	found := lastQuoted(d.line)
-	if found == "" {
-		fields := strings.Split(strings.TrimSpace(d.line), ": ")
-		at := slices.IndexFunc(fields, func(field string) bool { return strings.Contains(strings.ToLower(field), d.phrase) })
-		switch {
-		case at < 0:
-		case at+1 < len(fields):
-			found = fields[at+1]
-		case at > 0:
-			found = fields[at-1][strings.LastIndexByte(fields[at-1], ' ')+1:]
+// ownComplaint tells a program's message from the contents of a file, such as a log,
+// which share one pipe: a program signs its line, and the command must have run it.
+func (c circumstances) ownComplaint(line string, from []string) bool {
+	if signed := speaker.FindStringSubmatch(line); signed != nil {
+		switch name := path.Base(signed[1]); name {
+		case "sh", "bash":
+			return strings.ContainsAny(strings.NewReplacer("2>&1", "", ">/dev/null", "").Replace(c.job.GetCommand()), "<>")
+		case "fatal":
+			from = []string{"git"}
+		default:
+			from = append(slices.Clip(from), name)
 		}
 	}
-	if found == "" || strings.ContainsFunc(found, func(r rune) bool { return r == '`' || !unicode.IsGraphic(r) }) {
-		return ""
-	}
-	if filepath.IsAbs(found) {
-		return filepath.Clean(found)
-	}
-	return filepath.Join(d.job.GetCwd(), found)
-}
-
-func lastQuoted(line string) string {
-	for _, quotes := range [][2]string{{"'", "'"}, {"‘", "’"}, {`"`, `"`}} {
-		if end := strings.LastIndex(line, quotes[1]); end > 0 {
-			if start := strings.LastIndex(line[:end], quotes[0]); start >= 0 {
-				return line[start+len(quotes[0]) : end]
-			}
-		}
-	}
-	return ""
+	return slices.ContainsFunc(programs.FindAllStringSubmatch(c.job.GetCommand(), -1), func(found []string) bool {
+		return slices.Contains(from, path.Base(found[1]))
+	})
 }

@@ -50,6 +50,11 @@ func listLine(record *pb.Job) string {
 	if record.GetEnded() != nil {
 		ended = record.GetEnded().AsTime()
 	}
+	if record.GetHost() != "" {
+		state += " host=" + record.GetHost()
+	} else if outside(record) {
+		state += " profile=" + tool.Name(record.GetProfile())
+	}
 	state += " started=" + started.Format(time.RFC3339)
 	// After a crash, nobody knows when the job ended.
 	if record.ExitCode != nil || record.GetEnded() == nil {

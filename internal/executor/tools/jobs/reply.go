@@ -3,9 +3,10 @@ package jobs
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strconv"
 	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	"paddock/internal/executor/call"
 	"paddock/internal/executor/job"
@@ -15,23 +16,28 @@ import (
 	"paddock/internal/tool"
 )
 
+// blockedShare keeps most of a reply for the output, however many destinations a job tries.
+const blockedShare = 4
+
 // report is a job's state, with the output that read cuts to a budget.
 func report(ctx context.Context, j *job.Job, maxBytes uint32, matched *bool, read func(budget int) (output.Text, error)) (*pb.JobReply, error) {
 	// The record comes first: if it says that the job has ended, no output is still to come.
 	record := j.Record()
-	reply := &pb.JobReply{JobId: record.GetId(), State: record.GetState(), ExitCode: record.ExitCode, Matched: matched}
+	reply := &pb.JobReply{JobId: record.GetId(), State: record.GetState(), ExitCode: record.ExitCode, Profile: record.GetProfile(), Host: record.GetHost(), Matched: matched}
 	notes := record.GetNotes()
 	if record.GetReason() != "" {
 		notes = append([]string{record.GetReason()}, notes...)
 	}
 	reply.Note = strings.Join(notes, "; ")
+	blocked := j.Blocked()
+	reply.Blocked = fitBlocked(blocked, tool.BodyBudget(maxBytes, 0)/blockedShare)
+	reply.BlockedOmitted = uint32(len(blocked) - len(reply.Blocked))
 
 	text, err := read(bodyBudget(maxBytes, reply))
 	if err != nil {
 		return nil, err
 	}
-	mayWrite := slices.Contains(call.From(ctx).Scopes, pb.Scope_SCOPE_WRITE)
-	reply.Hint = cmp.Or(record.GetHint(), diagnose(record, mayWrite, text.Body))
+	reply.Hint = cmp.Or(record.GetHint(), circumstancesOf(call.From(ctx), record, blocked).diagnose(text.Body))
 	if reply.Hint == "" && text.Dropped > 0 {
 		reply.Hint = "the log keeps only a head and a tail; redirect output to a file, or the operator can raise the cap with " +
 			fault.Command("adminctl", "workspace", "set", record.GetWorkspacePath(), "--log-size", "SIZE")
@@ -55,11 +61,23 @@ func report(ctx context.Context, j *job.Job, maxBytes uint32, matched *bool, rea
 	return reply, nil
 }
 
+func fitBlocked(blocked []*pb.BlockedHost, room int) []*pb.BlockedHost {
+	for i, b := range blocked {
+		if room -= len(tool.JSON(b)) + len(","); room < 0 {
+			return blocked[:i]
+		}
+	}
+	return blocked
+}
+
 func bodyBudget(maxBytes uint32, reply *pb.JobReply) int {
-	if reply.GetNote() == "" && reply.GetHint() == "" {
+	free := &pb.JobReply{
+		Note: reply.GetNote(), Hint: reply.GetHint(), Profile: reply.GetProfile(), Host: reply.GetHost(),
+		Blocked: reply.GetBlocked(), BlockedOmitted: reply.GetBlockedOmitted(),
+	}
+	if proto.Size(free) == 0 {
 		return tool.BodyBudget(maxBytes, 0)
 	}
 	// Measured as JSON, since escapes lengthen it.
-	free := tool.Answer{Reply: &pb.JobReply{Note: reply.GetNote(), Hint: reply.GetHint()}}
-	return tool.BodyBudget(maxBytes, len(free.Text()))
+	return tool.BodyBudget(maxBytes, len(tool.Answer{Reply: free}.Text()))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"paddock/internal/executor/call"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/store"
 	"paddock/internal/fault"
@@ -153,8 +154,9 @@ func TestCancelledRunStopsItsJobUnlessKeyed(t *testing.T) {
 	f := newFixture(t)
 	for _, keyed := range []bool{false, true} {
 		ctx, cancel := context.WithCancel(f.ctx())
-		f.call.Keyed = keyed
-		f.call.Launch = func(ctx context.Context, command sandbox.Command) (job.Launched, error) {
+		c := call.From(ctx)
+		c.Keyed = keyed
+		c.Launch = func(ctx context.Context, command sandbox.Command) (job.Launched, error) {
 			defer cancel()
 			return f.Launch(ctx, command)
 		}

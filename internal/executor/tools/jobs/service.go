@@ -7,6 +7,7 @@ package jobs
 import (
 	"context"
 	"strconv"
+	"time"
 
 	"paddock/internal/executor/call"
 	"paddock/internal/executor/job"
@@ -26,6 +27,8 @@ type Service struct {
 	// Operator serves the jobs that run outside the sandbox, and HostDir holds their records for the kill switch.
 	Operator toolchain.Operator
 	HostDir  string
+	// Current returns a workspace's record as it is now.
+	Current func(id string) *pb.Workspace
 }
 
 // RunJob handles job_run.
@@ -35,15 +38,12 @@ func (s Service) RunJob(ctx context.Context, request *pb.RunJobRequest) (*pb.Job
 	if err != nil {
 		return nil, err
 	}
-	spec, err := specify(ctx, c, request)
+	j, err := s.start(ctx, c, request)
 	if err != nil {
 		return nil, err
 	}
-	j, err := s.Table.Start(ctx, spec)
-	if err != nil {
-		return nil, err
-	}
-	matched, err := await(ctx, j, tool.Wait(request.WaitMs), pattern, 0)
+	// Any wait for the operator's approval came out of the same budget.
+	matched, err := await(ctx, j, tool.Wait(request.WaitMs)-time.Since(c.Started), pattern, 0)
 	if ctx.Err() != nil && c.Keyed {
 		err = nil // A repeat of the call gets this reply, and with it the job's id.
 	}
@@ -60,6 +60,19 @@ func (s Service) RunJob(ctx context.Context, request *pb.RunJobRequest) (*pb.Job
 		return nil, err
 	}
 	return reply, nil
+}
+
+func (s Service) start(ctx context.Context, c *call.Call, request *pb.RunJobRequest) (*job.Job, error) {
+	spec, err := specify(ctx, c, request)
+	switch {
+	case err != nil:
+		return nil, err
+	case request.GetHost() != "":
+		return s.startRemote(ctx, c, request, spec)
+	case request.GetProfile() == pb.JobProfile_JOB_PROFILE_TRUSTED_HOST:
+		return s.startTrusted(ctx, c, spec)
+	}
+	return s.Table.Start(ctx, spec)
 }
 
 // ReadJob handles job_read.
@@ -81,7 +94,7 @@ func (s Service) ReadJob(ctx context.Context, request *pb.ReadJobRequest) (*pb.J
 		from = max(j.Log().Size()+cursor, 0)
 	}
 	var matched *bool
-	if wait := tool.Wait(request.WaitMs); pattern == nil && request.GetCursor() != "" {
+	if wait := tool.Wait(request.WaitMs) - time.Since(call.From(ctx).Started); pattern == nil && request.GetCursor() != "" {
 		err = awaitOutput(ctx, j, wait, from)
 	} else {
 		matched, err = await(ctx, j, wait, pattern, from)

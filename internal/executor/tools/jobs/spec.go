@@ -5,7 +5,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -52,7 +51,7 @@ func specify(ctx context.Context, c *call.Call, request *pb.RunJobRequest) (job.
 	if err := checkWords(slices.Concat(spec.Argv, spec.Env)); err != nil {
 		return job.Spec{}, err
 	}
-	if request.GetCwd() != "" {
+	if request.GetCwd() != "" && request.GetHost() == "" {
 		folder, err := c.Dir.Folder(ctx, request.GetCwd())
 		if err != nil {
 			return job.Spec{}, err
@@ -87,24 +86,22 @@ func checkWords(words []string) error {
 // title is the command as one short line that is safe to store and to print. It
 // is masked before it is cut, since half a secret is no longer recognised.
 func title(request *pb.RunJobRequest) string {
+	return tool.Clip(tool.Escape(tool.Clip(masked(request), titleBytes), ""), titleBytes)
+}
+
+// masked is the command as text, less its secrets.
+func masked(request *pb.RunJobRequest) string {
 	line := request.GetCommand()
 	if line == "" {
-		words, previous := make([]string, len(request.GetArgv())), ""
+		var masker secret.Words
+		words := make([]string, len(request.GetArgv()))
 		for i, word := range request.GetArgv() {
-			words[i], previous = secret.MaskArgument(previous, word), word
+			words[i] = masker.Mask(word)
 			if word == "" || strings.ContainsFunc(word, unicode.IsSpace) {
 				words[i] = "'" + words[i] + "'"
 			}
 		}
 		line = strings.Join(words, " ")
 	}
-	var escaped strings.Builder
-	for _, r := range tool.Clip(secret.Mask(line), titleBytes) {
-		if unicode.IsGraphic(r) {
-			escaped.WriteRune(r)
-		} else {
-			escaped.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return tool.Clip(escaped.String(), titleBytes)
+	return secret.Mask(line)
 }
