@@ -41,6 +41,13 @@ if [ "$purpose" = test ]; then
 	need gcc gcc
 	need ps procps
 	need python3 python3
+	case $manager in
+	apt-get | apk) ssh_client=openssh-client ssh_server=openssh-server ;;
+	dnf | zypper) ssh_client=openssh-clients ssh_server=openssh-server ;;
+	*) ssh_client=openssh ssh_server=openssh ;;
+	esac
+	need ssh $ssh_client
+	[ -x /usr/sbin/sshd ] || missing="$missing $ssh_server"
 	# Debian's Python cannot make a virtual environment without this.
 	if [ "$manager" = apt-get ] && ! /usr/bin/python3 -c 'import ensurepip' 2>/dev/null; then
 		missing="$missing python3-venv"
