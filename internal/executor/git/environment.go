@@ -65,7 +65,7 @@ func overrides(own []Setting) []setting {
 // environment is all that git inherits. Settings made here outrank the repository's own.
 func environment(program, execPath, gitDir, workTree string, settings []setting) []string {
 	env := []string{
-		"PATH=" + execPath, "GIT_EXEC_PATH=" + execPath, "PADDOCK_GIT=" + program, "PADDOCK_GIT_DIR=" + gitDir,
+		"PATH=" + execPath, "GIT_EXEC_PATH=" + execPath, "PADDOCK_GIT=" + program,
 		"LC_ALL=C", "GIT_DIR=" + gitDir, "GIT_WORK_TREE=" + workTree,
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ATTR_NOSYSTEM=1",
 		"GIT_OPTIONAL_LOCKS=0", "GIT_TERMINAL_PROMPT=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=",

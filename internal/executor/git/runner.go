@@ -92,6 +92,8 @@ type Command struct {
 	Write Write
 	// Settings are the operator's, of which git gets those that name no program.
 	Settings *Settings
+	// NoChildren makes each git that this one runs do nothing.
+	NoChildren bool
 	// Env adds variables.
 	Env []string
 }
@@ -148,6 +150,10 @@ func (r *Runner) runIn(ctx context.Context, repository *pb.Repository, command C
 			return Result{}, err
 		}
 	}
+	if command.Settings != nil {
+		// Blanked, a driver of the operator's fails, where git would otherwise do without it.
+		own = append(own, command.Settings.All...)
+	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(command.Timeout, timeLimit))
 	defer cancel()
 	box, program, err := room.acquire(ctx)
@@ -171,9 +177,13 @@ func (r *Runner) runIn(ctx context.Context, repository *pb.Repository, command C
 			return Result{}, err
 		}
 	}
+	env := environment(program, room.inside(execDir), repository.GitDir, workTree, append(preferences, overrides(own)...))
+	if !command.NoChildren {
+		env = append(env, "PADDOCK_GIT_DIR="+repository.GitDir)
+	}
 	return run(ctx, box, sandbox.Command{
 		Argv: slices.Concat([]string{program, "--no-pager"}, command.Args),
-		Env:  append(environment(program, room.inside(execDir), repository.GitDir, workTree, append(preferences, overrides(own)...)), command.Env...),
+		Env:  append(env, command.Env...),
 		Dir:  cmp.Or(command.Dir, dir), Limits: sandbox.Limits{MemoryBytes: maxMemory, Processes: maxThreads},
 	}, command)
 }

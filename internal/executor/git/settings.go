@@ -23,7 +23,11 @@ const maxIncludes = 10
 // repository. The files are parsed afresh for each call, which costs far less than a process.
 type Settings struct {
 	// All is in git's order, so that a later setting wins.
-	All        []Setting
+	All []Setting
+	// Personal lists the system's and the operator's files and their includes, existing
+	// or not. Conditional lists those among them that an includeIf named.
+	Personal, Conditional []string
+
 	environ    []string
 	repository *pb.Repository
 	// urls are the remotes' own. Once they are known, conditions on them can be judged.
@@ -42,7 +46,7 @@ func ReadSettings(repository *pb.Repository, environ []string) (*Settings, error
 	if global := s.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
 		files = append(files, global)
 	} else {
-		files = append(files, s.xdg("config"), s.expand("~/.gitconfig"))
+		files = append(files, s.xdg("config"), s.Expand("~/.gitconfig"))
 	}
 	err := s.readAll(files)
 	if err == nil && slices.ContainsFunc(s.All, func(one Setting) bool { return strings.HasPrefix(one.Subsection, "hasconfig:") }) {
@@ -51,7 +55,7 @@ func ReadSettings(repository *pb.Repository, environ []string) (*Settings, error
 				s.urls = append(s.urls, one.Value)
 			}
 		}
-		s.All = nil
+		s.All, s.Personal, s.Conditional = nil, nil, nil
 		err = s.readAll(files)
 	}
 	return s, err
@@ -65,21 +69,25 @@ func ownSettings(repository *pb.Repository) ([]Setting, error) {
 }
 
 func (s *Settings) readAll(files []string) error {
-	if s.repository != nil {
-		files = append(files, s.repository.CommonDir+"/config")
-	}
 	for _, file := range files {
-		if err := s.read(file, 0); err != nil {
+		if err := s.read(file, true, 0); err != nil {
 			return err
 		}
 	}
-	if s.repository != nil && (s.everything || s.Bool("extensions.worktreeconfig")) {
-		return s.read(s.repository.GitDir+"/config.worktree", 0)
+	if s.repository == nil {
+		return nil
 	}
-	return nil
+	err := s.read(s.repository.CommonDir+"/config", false, 0)
+	if err == nil && (s.everything || s.Bool("extensions.worktreeconfig")) {
+		err = s.read(s.repository.GitDir+"/config.worktree", false, 0)
+	}
+	return err
 }
 
-func (s *Settings) read(file string, depth int) error {
+func (s *Settings) read(file string, personal bool, depth int) error {
+	if personal {
+		s.Personal = append(s.Personal, file)
+	}
 	content := readSmall(file)
 	settings, err := ParseConfig(content)
 	switch {
@@ -95,11 +103,14 @@ func (s *Settings) read(file string, depth int) error {
 	for _, one := range settings {
 		s.All = append(s.All, one)
 		if one.Includes() && (one.Section == "include" || s.everything || s.holds(one.Subsection, dir)) {
-			path := s.expand(one.Value)
+			path := s.Expand(one.Value)
 			if !filepath.IsAbs(path) {
 				path = dir + "/" + path
 			}
-			if err := s.read(path, depth+1); err != nil {
+			if personal && one.Section == "includeif" {
+				s.Conditional = append(s.Conditional, path)
+			}
+			if err := s.read(path, personal, depth+1); err != nil {
 				return err
 			}
 		}
@@ -125,7 +136,7 @@ func (s *Settings) holds(condition, dir string) bool {
 	case kind == "gitdir", kind == "gitdir/i":
 		if rest, ok := strings.CutPrefix(pattern, "./"); ok {
 			pattern = realPath("", dir) + "/" + rest
-		} else if pattern = s.expand(pattern); !filepath.IsAbs(pattern) {
+		} else if pattern = s.Expand(pattern); !filepath.IsAbs(pattern) {
 			pattern = "**/" + pattern
 		}
 		// The operator may reach the repository through a link, and git matches that spelling too.
@@ -151,7 +162,8 @@ func (s *Settings) Getenv(name string) string {
 	return ""
 }
 
-func (s *Settings) expand(path string) string {
+// Expand puts the operator's home directory for a leading ~.
+func (s *Settings) Expand(path string) string {
 	if strings.HasPrefix(path, "~/") {
 		return s.Getenv("HOME") + path[1:]
 	}
@@ -159,10 +171,11 @@ func (s *Settings) expand(path string) string {
 }
 
 func (s *Settings) xdg(name string) string {
-	return cmp.Or(s.Getenv("XDG_CONFIG_HOME"), s.expand("~/.config")) + "/git/" + name
+	return cmp.Or(s.Getenv("XDG_CONFIG_HOME"), s.Expand("~/.config")) + "/git/" + name
 }
 
-func (s Setting) fullKey() string {
+// FullKey is Key with the subsection itself.
+func (s Setting) FullKey() string {
 	if s.Subsection != "" {
 		return s.Section + "." + s.Subsection + "." + s.Name
 	}
@@ -172,7 +185,7 @@ func (s Setting) fullKey() string {
 // Get is the value of a key, whose section and name are given in lower case.
 func (s *Settings) Get(key string) string {
 	for _, one := range slices.Backward(s.All) {
-		if strings.HasPrefix(key, one.Section) && one.fullKey() == key {
+		if strings.HasPrefix(key, one.Section) && one.FullKey() == key {
 			return one.Value
 		}
 	}
@@ -188,7 +201,7 @@ func isTrue(value string) bool {
 
 // Path is Get for a file, which is relative to the top of the working tree.
 func (s *Settings) Path(key string) string {
-	path := s.expand(s.Get(key))
+	path := s.Expand(s.Get(key))
 	if path == "" || filepath.IsAbs(path) {
 		return path
 	}
@@ -202,7 +215,7 @@ func isPreference(key string) bool {
 		"core.autocrlf", "core.eol", "core.safecrlf", "core.checkroundtripencoding", "core.filemode", "core.symlinks",
 		"core.ignorecase", "core.precomposeunicode", "core.trustctime", "core.checkstat", "core.whitespace", "core.quotepath",
 		"core.commentchar", "core.abbrev", "core.sharedrepository", "i18n.commitencoding", "init.defaultbranch", "commit.cleanup",
-		"merge.ff", "merge.log", "merge.conflictstyle", "merge.renormalize", "merge.renames", "merge.renamelimit", "merge.directoryrenames",
+		"merge.ff", "merge.default", "merge.log", "merge.conflictstyle", "merge.renormalize", "merge.renames", "merge.renamelimit", "merge.directoryrenames",
 		"diff.algorithm", "diff.renames", "diff.renamelimit":
 		return true
 	}

@@ -52,8 +52,10 @@ func writeMasks(repository *pb.Repository, given sandbox.Masks) (sandbox.Masks, 
 	masks := sandbox.Masks{
 		Hidden:   given.Hidden,
 		ReadOnly: slices.DeleteFunc(slices.Clone(given.ReadOnly), inGit),
-		// A scrubbed log could not be added to, and no write prints a config or a log.
-		Scrubbed: slices.DeleteFunc(slices.Clone(given.Scrubbed), func(file sandbox.Scrubbed) bool { return inGit(file.Path) }),
+		// A scrubbed log could not be added to, and no write prints one.
+		Scrubbed: slices.DeleteFunc(slices.Clone(given.Scrubbed), func(file sandbox.Scrubbed) bool {
+			return paths.Within(file.Path, repository.CommonDir+"/logs") || paths.Within(file.Path, repository.GitDir+"/logs") || file.Path == repository.GitDir+"/FETCH_HEAD"
+		}),
 	}
 	if !exists(repository.GitDir, "HEAD") {
 		return masks, nil // It is about to be made.
@@ -73,6 +75,10 @@ func writeMasks(repository *pb.Repository, given sandbox.Masks) (sandbox.Masks, 
 				masks.ReadOnly = append(masks.ReadOnly, path)
 			}
 		}
+	}
+	// These would redirect git or be run by it. Where masks go by name, as on macOS, they cannot be made either.
+	for _, name := range []string{"hooks", "commondir", "config.worktree"} {
+		masks.ReadOnly = append(masks.ReadOnly, filepath.Join(repository.CommonDir, name), filepath.Join(repository.GitDir, name))
 	}
 	// It can name other repositories to read objects from.
 	if info := filepath.Join(repository.CommonDir, "objects", "info"); realPath("", info) == info {
