@@ -34,7 +34,7 @@ func (s *Session) Env(online bool) []string {
 		return env
 	}
 	// Java, and some versions of Node, print a line at each start when they see these.
-	java := []string{"-Djdk.http.auth.tunneling.disabledSchemes=", "-Daether.connector.http.useSystemProperties=true"}
+	java := []string{"-Djdk.http.auth.tunneling.disabledSchemes="}
 	for _, scheme := range []string{"http", "https"} {
 		java = append(java, fmt.Sprintf("-D%[1]s.proxyHost=%[2]s -D%[1]s.proxyPort=%[3]d -D%[1]s.proxyUser=%[4]s -D%[1]s.proxyPassword=%[5]s",
 			scheme, s.proxy.address.IP, s.proxy.address.Port, proxyUser, s.secret))

@@ -161,7 +161,8 @@ func (n *Network) openPort(a *attached, port uint16) error {
 		return nil
 	}
 	// A port of a shared loopback is opened with whatever listens on it, and no proxy stands between.
-	if n.shared && (ownPorts.has(port) || !slices.Contains(n.rules.loopbackPorts(), port)) {
+	meant := slices.Contains(n.rules.loopbackPorts(), port) || slices.ContainsFunc(n.boxes, func(other *attached) bool { return other.ports[port] != nil })
+	if n.shared && (ownPorts.has(port) || !meant) {
 		if err := checkFree(port); err != nil {
 			return err
 		}
