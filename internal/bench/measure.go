@@ -13,6 +13,7 @@ const tableHeader = "| Measure | Paddock | Peer | Peer's | Ratio | Target | Resu
 // The units of a sample.
 const (
 	ms  = "ms"
+	us  = "µs"
 	mib = "MiB"
 )
 

@@ -3,11 +3,14 @@ package executor
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/policy"
 	"paddock/internal/executor/registry"
+	"paddock/internal/executor/runtimes"
 	"paddock/internal/executor/site"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
@@ -31,7 +34,7 @@ func (a admin) UpdateWorkspace(ctx context.Context, req *pb.UpdateWorkspaceReque
 
 func (a admin) review(ctx context.Context, change *pb.SettingsChange) registry.Review {
 	return func(proposed *pb.Workspace, widenings []string) error {
-		if err := a.sites.CheckHide(ctx, proposed, change.GetHide()); err != nil || len(widenings) == 0 {
+		if err := a.sites.CheckHide(ctx, proposed, slices.Concat(change.GetHide(), policy.Unreadable(change.GetRules()))); err != nil || len(widenings) == 0 {
 			return err
 		}
 		return a.checkPassphrase(ctx, strings.Join(widenings, " and "))
@@ -82,6 +85,8 @@ func (a admin) GetWorkspace(ctx context.Context, req *pb.GetWorkspaceRequest) (*
 		return nil, err
 	}
 	reply := &pb.GetWorkspaceResponse{Workspace: ws, TrashDir: a.state.Trash(ws.GetId())}
+	programs, hosts := runtimes.Denied(ws.GetSettings().GetModelRuntimes())
+	reply.ModelRuntimes = slices.Concat(programs, hosts)
 	problem := a.onSite(ws.GetId(), func(_ *pb.Workspace, open *site.Site) error {
 		view, err := open.Guard.Sync(ctx)
 		if err != nil {
@@ -111,6 +116,7 @@ func (a admin) ExplainPath(ctx context.Context, req *pb.ExplainPathRequest) (rep
 		if refusal != nil {
 			reply.Writable, reply.Reason, reply.Hint = new(false), refusal.Message, refusal.Hint
 		}
+		a.explainRules(ws, reply)
 		return nil
 	})
 	return reply, err

@@ -63,6 +63,7 @@ type executor struct {
 	sites      *site.Sites
 
 	activity    activity
+	rules       ruleSets
 	killer      killer
 	live        liveCalls
 	unrecovered unrecovered
@@ -169,7 +170,7 @@ func (e *executor) operator() toolchain.Operator {
 }
 
 func (e *executor) remotes() remote.Service {
-	return remote.Service{Operator: e.operator(), Mirrors: e.state.Mirrors()}
+	return remote.Service{Operator: e.operator(), State: e.state}
 }
 
 func (e *executor) close() error {
@@ -204,6 +205,8 @@ func (e *executor) quarantined(ws *pb.Workspace, file *pb.Quarantined) {
 	note := site.QuarantineNote(ws, file)
 	e.audit.Event("quarantine", ws.GetId(), note)
 	e.notify(ws.GetId(), "", note)
+	// It may be the operator's own new file, saved while a job ran.
+	e.desktop.Show("Paddock quarantined a file", tool.Escape(note, ""))
 }
 
 func (e *executor) notify(workspaceID, caller, text string) {

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -22,6 +20,7 @@ import (
 	"paddock/internal/executor/auth"
 	"paddock/internal/executor/call"
 	"paddock/internal/executor/git"
+	"paddock/internal/executor/guard"
 	"paddock/internal/executor/ident"
 	"paddock/internal/executor/registry"
 	"paddock/internal/executor/site"
@@ -218,6 +217,9 @@ func (e *executor) enter(ctx context.Context, p *passage) (err error) {
 	if err := e.recoverFiles(ctx, id, p.site); err != nil {
 		return err
 	}
+	p.call.Alone = func(use func(context.Context, *git.Runner, *guard.Guard) error) error {
+		return e.alone(p, "an approved git command changed protected files", use)
+	}
 	p.call.Init = func(create func(context.Context, *git.Runner) error) error { return e.initRepository(p, create) }
 	p.call.Dir, p.call.Guard, p.call.Git = p.site.Dir, p.site.Guard, p.site.Git
 	p.call.Launch = p.site.Launcher(slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE), p.call.Grants)
@@ -229,32 +231,6 @@ func (p *passage) leave() {
 		p.site.Release()
 		p.site = nil
 	}
-}
-
-// initRepository is call.Call's Init. A running job could plant hooks in the new
-// repository before it is pinned and masked, so none may be left.
-func (e *executor) initRepository(p *passage, create func(context.Context, *git.Runner) error) error {
-	id := p.call.Workspace.GetId()
-	p.leave()
-	why := fault.New(fault.Unavailable, "git init gave the workspace %s a repository", p.call.Workspace.GetName()).WithHint("try again")
-	return e.sites.Alone(id, why, func(open *site.Site) error {
-		ws := e.registry.Get(id)
-		if err := errors.Join(e.checkAdmitting(), registry.Usable(ws, time.Now())); err != nil {
-			return err
-		}
-		if ws.GetSettings().GetReadOnly() {
-			return errReadOnly(ws)
-		}
-		if _, err := os.Lstat(filepath.Join(ws.GetPath(), ".git")); !errors.Is(err, os.ErrNotExist) {
-			return fault.New(fault.Conflict, "the workspace has a .git already").
-				WithHint("the operator can pin it with %s", fault.Command("adminctl", "workspace", "add", ws.GetPath()))
-		}
-		if err := create(context.Background(), open.Git); err != nil {
-			return err
-		}
-		_, err := e.registry.Pin(id)
-		return err
-	})
 }
 
 func checkSettings(p *passage) error {

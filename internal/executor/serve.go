@@ -38,7 +38,7 @@ func (e *executor) localServer() *grpc.Server {
 	pb.RegisterContentServiceServer(server, content.Service{})
 	pb.RegisterFindServiceServer(server, find.Service{})
 	pb.RegisterManageServiceServer(server, manage.Service{})
-	pb.RegisterJobServiceServer(server, jobs.Service{Table: e.jobs, Operator: e.operator(), HostDir: e.state.HostJobs()})
+	pb.RegisterJobServiceServer(server, jobs.Service{Table: e.jobs, Operator: e.operator(), HostDir: e.state.HostJobs(), Current: e.registry.Get})
 	pb.RegisterGitServiceServer(server, repo.Service{Operator: e.operator()})
 	pb.RegisterRemoteServiceServer(server, e.remotes())
 	return server

@@ -39,8 +39,10 @@ type Call struct {
 	Launch job.Launch
 	// Grants are the caller's, in Workspace.
 	Grants Grants
-	// Init runs create with the workspace to itself, its jobs ended, and then pins
-	// the repository that is there. Afterwards the four above must not be used.
+	// Alone runs use with the workspace to itself, its jobs ended. Afterwards the
+	// four above must not be used, and the handler's context is cancelled.
+	Alone func(use func(context.Context, *git.Runner, *guard.Guard) error) error
+	// Init is Alone for a workspace with no .git, and then pins the repository that create made.
 	Init func(create func(context.Context, *git.Runner) error) error
 	// JournalPush is Journal for a push.
 	JournalPush func(plan *pb.PushPlan, reply proto.Message) error

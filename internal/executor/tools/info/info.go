@@ -13,6 +13,7 @@ import (
 	"paddock/internal/executor/egress"
 	"paddock/internal/executor/grant"
 	"paddock/internal/executor/notice"
+	"paddock/internal/executor/policy"
 	"paddock/internal/executor/registry"
 	"paddock/internal/executor/site"
 	"paddock/internal/executor/toolchain"
@@ -85,6 +86,7 @@ func (s Service) addAuthority(described *pb.WorkspaceInfo, ws *pb.Workspace, cal
 	})
 	described.Requests = fit(requests, grant.DescribeRequest, room)
 	described.Grants = fit(s.Grants.Held(ws.GetId(), caller), grant.Describe, room)
+	described.Rules = fit(ws.GetSettings().GetRules(), policy.Format, room)
 }
 
 func fit[T any](items []T, describe func(T) string, room *int) (lines []string) {
