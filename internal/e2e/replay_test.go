@@ -93,6 +93,11 @@ func TestABatchIsAllOrNothingAcrossACrash(t *testing.T) {
 		reply := c.Reply(sent)
 		if round == 0 {
 			took = time.Since(start)
+		} else if round%4 == 0 {
+			// The next executor starts while the workspace's disk is away.
+			r.Must(os.Rename(r.Workspace, r.Workspace+".away"))
+			r.Admin("status")
+			r.Must(os.Rename(r.Workspace+".away", r.Workspace))
 		}
 		c.OK(&pb.ListFilesRequest{})
 
