@@ -46,7 +46,7 @@ func TestAHiddenFileAppearsNowhere(t *testing.T) {
 		c.OK(&pb.ManageFileRequest{Action: pb.FileAction_FILE_ACTION_PACK, Path: ".", To: "all.tar"})
 		wantNotIn(t, r.Read("all.tar")+snapshot(r, r.Path("app2")), secret)
 
-		wantIn(t, c.Shell("cat app/.env").Hint, "hidden")
+		wantIn(t, c.Shell("cat app/.env").Text, "adminctl workspace")
 		wantNotIn(t, c.Shell(`cat app/.env soft hard .git/config; grep -r marker .; cp app/.env a; ln app/.env b; mv app/.env c; mv app d
 			cat a b c d/.env; git remote -v; git diff --no-index /dev/null app/.env; git hash-object -w app/.env; tar cf - .  | grep -a marker`).Text, secret)
 		wantEqual(t, c.ShellOK("cat .env.test app/.env.example"), "TRACKED=yes\nKEY=example\n")
@@ -70,7 +70,7 @@ func TestMasksFollowTheOperator(t *testing.T) {
 
 	// Under a live job, a file is masked again or the job is ended.
 	r.Write("ready", "")
-	job := c.Background("echo up; until [ -e .env.live ] && ! cat .env .env.live >/dev/null 2>&1 && ! test -r .env.live; do sleep 0.02; done; cat .env .env.live")
+	job := c.Background("echo up; until [ -e .env.live ] && ! grep -qs marker .env .env.live; do sleep 0.02; done; cat .env .env.live")
 	r.Write(".env", secret)
 	r.Write(".env.live", secret)
 	var reply rig.Reply
@@ -108,7 +108,8 @@ func TestProtectedPathsHoldForToolsAndJobs(t *testing.T) {
 		wantEqual(t, *commit.ExitCode, 128)
 		wantIn(t, commit.Hint, ".git")
 		wantEqual(t, r.Read(".envrc")+r.Read(".vscode/tasks.json")+r.Read(".git/config"), "operator's\noperator's\n"+config)
-		wantEqual(t, c.ShellOK("git status -s >/dev/null && echo x > .vscode/notes.md && cat .envrc"), "operator's\n")
+		wantEqual(t, c.ShellOK("git status -s >/dev/null && echo x > notes.md && cat .envrc"), "operator's\n")
+		c.OK(&pb.WriteFileRequest{Path: ".vscode/notes.md", Content: new("x")})
 		wantEqual(t, c.OK(&pb.ReadFileRequest{Path: ".envrc"}).Body, "operator's\n")
 	})
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"paddock/internal/executor/git"
+	"paddock/internal/executor/policy"
 	"paddock/internal/executor/watch"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
@@ -36,6 +37,8 @@ type Config struct {
 	// Git is asked what is tracked, in nested repositories too. Without it nothing is.
 	Git          *git.Runner
 	Hide, Unhide []string
+	// Rules are the workspace's. Those with a path count here.
+	Rules []*pb.Rule
 	// Protect lists the absolute paths of Paddock's own programs.
 	Protect []string
 	// QuarantineDir may be on another file system. It is made when first needed.
@@ -57,6 +60,8 @@ type Guard struct {
 	life   context.Context
 	end    context.CancelFunc
 	lapsed chan struct{}
+	// busy wakes the follower when a job starts.
+	busy chan struct{}
 
 	// saving is taken before mu, and keeps saves in order.
 	saving sync.Mutex
@@ -69,6 +74,7 @@ type Guard struct {
 	ledger     *ledger
 	indexes    *indexes
 	quarantine *quarantine
+	expected   map[*Expectation]bool
 	// jobs can write; readers cannot.
 	jobs, readers int
 	// unfinished means that not all that jobs did has been looked at.
@@ -77,7 +83,8 @@ type Guard struct {
 	stuck      error
 	jobsMayRun bool
 	unsaved    bool
-	lastJob    time.Time
+	// firstJob is when the count of jobs last left zero, and lastJob when one last ended.
+	firstJob, lastJob time.Time
 	// unreported waits for the Quarantined func, and unclaimed for EndJob.
 	unreported, unclaimed []*pb.Quarantined
 
@@ -97,7 +104,8 @@ func open(config Config, pace pace) (*Guard, error) {
 		return nil, err
 	}
 	g := &Guard{
-		config: config, pace: pace, rules: &rules{filepath.Clean(config.Root), hide, unhide},
+		config: config, pace: pace, rules: &rules{filepath.Clean(config.Root), hide, unhide, policy.Compile(config.Rules)},
+		expected: map[*Expectation]bool{}, busy: make(chan struct{}, 1),
 		lapsed: make(chan struct{}, 1), saved: config.State, ledger: loadLedger(config.State),
 		unfinished: config.State.GetJobsMayRun(), jobsMayRun: config.State.GetJobsMayRun(),
 	}
@@ -165,13 +173,16 @@ func (g *Guard) admit() error {
 	}
 	if masks := g.view.masks; len(masks.Hidden)+len(masks.ReadOnly)+len(masks.Scrubbed) > maxMasks {
 		return fault.New(fault.TooLarge, "the workspace has more than %d protected or hidden paths, too many to keep from a job", maxMasks).
-			WithHint("the operator can delete some, hide a whole directory in place of its files, or exempt some with %s",
+			WithHint("the operator can delete some, give a hidden pattern or a rule a whole directory in place of its files, or exempt some with %s",
 				fault.Command("adminctl", "workspace", "set", g.rules.root, "--unhide", "GLOB"))
 	}
 	if !g.suspect() && g.ledger.forgetLost() || !g.jobsMayRun {
 		g.jobsMayRun, g.unsaved = true, true
 	}
-	g.jobs++
+	if g.jobs++; g.jobs == 1 {
+		g.firstJob = time.Now()
+	}
+	signal(g.busy)
 	return nil
 }
 
@@ -211,6 +222,7 @@ func (g *Guard) Observe() (stop func()) {
 		g.unlock()
 	}
 	count(1)
+	signal(g.busy)
 	return func() { count(-1) }
 }
 

@@ -2,8 +2,10 @@ package guard
 
 import (
 	"path/filepath"
+	"time"
 
 	"paddock/internal/executor/watch"
+	"paddock/internal/pb"
 )
 
 // maxWalked bounds how many entries of hidden directories are checked for links that lead out of them.
@@ -34,10 +36,31 @@ func (s *survey) hideLead(l lead) {
 		s.shown[l.key] = s.look(path).Exists() && s.tracked(end)
 		return !s.shown[l.key]
 	}
-	// An untracked file with no secret in it is not listed as shown, so Classify reads it afresh.
-	if !s.conceal(l.rel, s.hidden(reasonSecret, literalPattern(l.rel)), secret) && s.look(s.abs(l.rel)).IsLink() {
-		s.shown[l.key] = true
+	verdict, stamp := s.hidden(reasonSecret, literalPattern(l.rel)), s.look(s.abs(l.rel))
+	if verdict.dotenv = isDotenv(l.name); s.leftByJob(l, stamp) {
+		verdict.Source, verdict.Hint = Leftover, verdict.Hint+"; it appeared while a job ran, so file_manage can delete it"
 	}
+	// An untracked file with no secret in it is not listed as shown, so Classify reads it afresh.
+	switch concealed := s.conceal(l.rel, verdict, secret); {
+	case !concealed && stamp.IsLink():
+		s.shown[l.key] = true
+	case concealed && verdict.Source == Leftover:
+		s.next.leftovers[l.rel] = &pb.Leftover{Path: []byte(l.rel), Inode: stamp.Ino, Modified: stamp.Modified}
+	}
+}
+
+// leftByJob reports whether a secret-named file appeared while a job ran, and has not changed without one.
+// That does not prove it a job's, so it stays hidden.
+func (s *survey) leftByJob(l lead, stamp watch.Stamp) bool {
+	if !stamp.IsRegular() || stamp.Links > 1 {
+		return false
+	}
+	if known := s.last.leftovers[l.rel]; known != nil {
+		return known.GetInode() == stamp.Ino && (s.suspect || known.GetModified() == stamp.Modified)
+	}
+	// File times lag the clock by up to a tick.
+	const tick = 20 * time.Millisecond
+	return s.guard.jobs > 0 && s.guard.view.verdicts[l.key].Class != Hidden && stamp.Changed >= s.guard.firstJob.Add(-tick).UnixNano()
 }
 
 // conceal hides what rel leads to, if secret says so of that path, and holds the links on the way in place.
@@ -53,7 +76,7 @@ func (s *survey) conceal(rel string, verdict Verdict, secret func(end string) bo
 	}
 	for _, link := range links {
 		if through, inside := s.rel(link); inside {
-			s.mark(through, s.look(link), Verdict{Protected, "it is a link that leads to a hidden path", verdict.Hint})
+			s.mark(through, s.look(link), Verdict{Class: Protected, Reason: "it is a link that leads to a hidden path", Hint: verdict.Hint})
 		}
 	}
 	s.mark(rel, watch.Stamp{}, verdict)

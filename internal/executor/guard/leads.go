@@ -25,6 +25,8 @@ type leads struct {
 	// seen has the folded paths of the sights, true for a directory that was listed.
 	seen map[string]bool
 	view *View
+	// earlierNames are the links' names that the last survey went by.
+	earlierNames linkNames
 
 	hasEvents bool
 	dirty     bool
@@ -53,8 +55,9 @@ func placeOf(key string) (p place) {
 
 // Skip spares the largest directories when nothing in them can matter.
 func (l *leads) Skip(dir string) bool {
-	p := placeOf(fold(dir))
-	return p.inObjects || p.inPackages && len(l.hide) == 0 && len(l.links) == 0
+	key := fold(dir)
+	p := placeOf(key)
+	return p.inObjects || p.inPackages && len(l.hide) == 0 && len(l.links) == 0 && !l.view.linkNames.reach(l.policy, key)
 }
 
 // matters judges an entry of the folded directory dir.
@@ -65,6 +68,9 @@ func (l *leads) matters(dir string, p place, name string) bool {
 		if _, ok := l.hide.match(join(dir, name)); ok && !l.hide.cover(dir) {
 			return true
 		}
+	}
+	if l.policy.HasPaths() && l.view.linkNames.begins(l.policy, dir, strings.Clone(name)) {
+		return true
 	}
 	if p.inPackages {
 		return false
@@ -161,8 +167,9 @@ func (l *leads) stale(exact bool) bool {
 	return false
 }
 
-// adopt takes what a survey depends on. It reports whether the whole tree must be searched for hard links.
+// adopt takes what a survey depends on. It reports whether the whole tree must be searched for other names of guarded paths.
 func (l *leads) adopt(s *survey, view *View) (search bool) {
+	l.earlierNames, search = l.view.linkNames, !view.linkNames.equal(l.view.linkNames)
 	l.sights, l.view, l.replaced = s.sights, view, false
 	l.seen, l.unwatched = make(map[string]bool, len(s.sights)), nil
 	for path, sight := range s.sights {

@@ -19,19 +19,25 @@ type ledger struct {
 	sources  map[string]bool
 	jobRepos map[string]*pb.JobRepository
 	// doubted paths appeared while a job ran, at the given time, and await a verdict.
-	doubted map[string]time.Time
+	doubted   map[string]time.Time
+	leftovers map[string]*pb.Leftover
+	// sealed is not saved, so after a crash what is new in those directories is a job's.
+	sealed map[string]seal
 }
 
 type ownership struct {
 	stamp watch.Stamp
 	// lost is when the path was first missed. An editor may be in the middle of saving it.
 	lost time.Time
+	// itself vouches for nothing beneath. A call can bring a directory under a rule into being, which a job may fill before it is masked.
+	itself bool
 }
 
 func newLedger() *ledger {
 	return &ledger{
 		owned: map[string]ownership{}, sources: map[string]bool{},
 		jobRepos: map[string]*pb.JobRepository{}, doubted: map[string]time.Time{},
+		leftovers: map[string]*pb.Leftover{}, sealed: map[string]seal{},
 	}
 }
 
@@ -46,6 +52,9 @@ func loadLedger(state *pb.GuardState) *ledger {
 	for _, repo := range state.GetJobRepositories() {
 		l.jobRepos[string(repo.GetPath())] = repo
 	}
+	for _, file := range state.GetLeftovers() {
+		l.leftovers[string(file.GetPath())] = file
+	}
 	return l
 }
 
@@ -53,6 +62,9 @@ func (l *ledger) state(jobsMayRun bool) *pb.GuardState {
 	state := &pb.GuardState{JobsMayRun: jobsMayRun}
 	for _, rel := range slices.Sorted(maps.Keys(l.jobRepos)) {
 		state.JobRepositories = append(state.JobRepositories, l.jobRepos[rel])
+	}
+	for _, rel := range slices.Sorted(maps.Keys(l.leftovers)) {
+		state.Leftovers = append(state.Leftovers, l.leftovers[rel])
 	}
 	if !jobsMayRun {
 		return state
@@ -75,7 +87,7 @@ func (l *ledger) give(rel string) {
 // the operator moved there. Jobs can neither move nor link one.
 func (l *ledger) owns(rel string, stamp watch.Stamp) bool {
 	for path := rel; path != ""; path, _ = split(path) {
-		if _, ok := l.owned[path]; ok {
+		if o, ok := l.owned[path]; ok && (!o.itself || path == rel) {
 			return true
 		}
 	}
@@ -129,7 +141,7 @@ func (s *survey) claim(path string, c cause) bool {
 	}
 	stamp := s.look(path)
 	since, doubted := s.last.doubted[rel]
-	if doubted || s.suspect && !c.adopt && !s.inOperatorsGit(path) && !s.last.owns(rel, stamp) {
+	if doubted || s.suspect && !c.adopt && !s.inOperatorsGit(path) && !s.inSealed(rel) && !s.last.owns(rel, stamp) {
 		switch brought, busy := s.checkedOut(path); {
 		case brought:
 		case busy && (!doubted || s.now.Sub(since) < s.guard.pace.grace):
@@ -140,7 +152,7 @@ func (s *survey) claim(path string, c cause) bool {
 			return false
 		}
 	}
-	s.next.owned[rel] = ownership{stamp: stamp}
+	s.next.owned[rel] = ownership{stamp: stamp, itself: c.byRule}
 	return true
 }
 
@@ -166,6 +178,14 @@ func (s *survey) checkedOut(path string) (brought, busy bool) {
 	stamp := s.look(path)
 	if stamp.Changed > written.Modified {
 		return false, lock.Exists()
+	}
+	for _, name := range s.list(path) {
+		if brought, busy = s.checkedOut(filepath.Join(path, name)); !brought {
+			break
+		}
+	}
+	if stamp.IsDir() {
+		return brought, busy || lock.Exists()
 	}
 	content, whole := s.content(path)
 	if target, err := os.Readlink(path); stamp.IsLink() {

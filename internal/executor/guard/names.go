@@ -131,8 +131,7 @@ func secrecyIn(parent, name string) secrecy {
 		}
 	}
 	extension := name[strings.LastIndexByte(name, '.')+1:]
-	if strings.HasPrefix(name, ".env.") || strings.HasPrefix(name, ".env-") || strings.HasPrefix(name, ".env_") ||
-		strings.HasPrefix(name, ".dev.vars.") || name == ".env~" || strings.HasSuffix(name, ".env") {
+	if isDotenv(name) {
 		if isSample(name) || isSource(extension) {
 			return notSecret
 		}
@@ -154,6 +153,11 @@ func secrecyIn(parent, name string) secrecy {
 		}
 	}
 	return notSecret
+}
+
+func isDotenv(name string) bool {
+	return strings.HasPrefix(name, ".env.") || strings.HasPrefix(name, ".env-") || strings.HasPrefix(name, ".env_") ||
+		name == ".dev.vars" || strings.HasPrefix(name, ".dev.vars.") || name == ".env~" || strings.HasSuffix(name, ".env")
 }
 
 func isSample(name string) bool {

@@ -14,6 +14,8 @@ type cause struct {
 	adopt bool
 	// strict marks a protection that a job may have brought about, which adopts nothing.
 	strict bool
+	// byRule marks one of the operator's rules.
+	byRule bool
 }
 
 // source notes a link or setting that protects another path.

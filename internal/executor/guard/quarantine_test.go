@@ -227,7 +227,7 @@ func TestOperatorsLockedDirectoryStaysLocked(t *testing.T) {
 		f.must(os.Chmod(f.abs("vault"), 0))
 		f.open()
 		// Root can list it, and then hides only the secret.
-		if view := f.begin(); view.Classify("vault/.env").Class != Hidden || len(view.Masks().Hidden) != 1 {
+		if view := f.begin(); view.Classify("vault/.env").Class != Hidden || len(view.Paths(Hidden)) != 1 {
 			f.Errorf("masks = %q", view.Masks())
 		}
 		f.write(".env")

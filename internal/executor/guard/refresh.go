@@ -21,9 +21,13 @@ type pace struct {
 	grace time.Duration
 	// idle is how long after the last job the saved state stops saying that jobs may run.
 	idle time.Duration
+	// doze is the least time between looks at events while no job is live.
+	doze time.Duration
 }
 
-var usualPace = pace{poll: 200 * time.Millisecond, retry: 10 * time.Millisecond, grace: 5 * time.Second, idle: 5 * time.Second}
+var usualPace = pace{
+	poll: 200 * time.Millisecond, retry: 10 * time.Millisecond, grace: 5 * time.Second, idle: 5 * time.Second, doze: 2 * time.Second,
+}
 
 const (
 	// A tree of up to smallTree directories and guarded paths is scanned for every View.
@@ -113,6 +117,30 @@ func (g *Guard) follow() {
 			pause = g.pace.poll
 		}
 		time.Sleep(pause)
+		g.doze()
+	}
+}
+
+// doze lets events gather while no job is live. Every call reads them first anyway,
+// so the follower then only keeps the kernel's queue from overflowing.
+func (g *Guard) doze() {
+	g.mu.Lock()
+	live := g.jobs+g.readers > 0
+	g.mu.Unlock()
+	if live {
+		return
+	}
+	select {
+	case <-g.busy:
+	case <-g.life.Done():
+	case <-time.After(g.pace.doze):
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 
@@ -177,10 +205,7 @@ func (g *Guard) round() (again bool, err error) {
 	g.takeOut(s)
 	view := s.view()
 	if g.view != nil && (g.leads.replaced || !view.sameMasks(g.view)) {
-		select {
-		case g.lapsed <- struct{}{}:
-		default:
-		}
+		signal(g.lapsed)
 	}
 	g.view, g.ledger, g.unsaved = view, s.next, true
 	if g.leads.adopt(s, view) {

@@ -46,15 +46,23 @@ func (s *survey) inOperatorsGit(path string) bool {
 }
 
 func (s *survey) jobRepository(rel string, stamp watch.Stamp) *pb.JobRepository {
-	return &pb.JobRepository{Path: []byte(rel), Inode: stamp.Ino, Born: birthTime(s.abs(rel))}
+	return &pb.JobRepository{
+		Path: []byte(rel), Inode: stamp.Ino, Born: birthTime(s.abs(rel)),
+		Usurps: rel == ".git" && s.guard.config.Repository.GetWorkTree() == s.root,
+	}
 }
 
+// madeByJob is false for a job's repository that has since been pinned.
 func (s *survey) madeByJob(rel string, stamp watch.Stamp) bool {
 	this := s.jobRepository(rel, stamp)
 	for path, known := range s.last.jobRepos {
 		// A file system with no birth times may not keep inode numbers either.
 		if known.GetBorn() == this.GetBorn() && (known.GetInode() == this.GetInode() || this.GetBorn() == 0 && path == rel) {
-			return true
+			if !this.GetUsurps() || known.GetUsurps() || path != rel {
+				return true
+			}
+			s.adopted, s.next.jobRepos[rel] = true, known
+			return false
 		}
 	}
 	return s.suspect && !s.last.owns(rel, stamp)

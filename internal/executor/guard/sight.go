@@ -83,7 +83,10 @@ func (s *survey) unblock(dir string) (unlocked bool) {
 		if !s.suspect || s.last.owns(dir, stamp) {
 			s.next.owned[dir] = ownership{stamp: stamp}
 		}
-		s.mark(dir, stamp, Verdict{Hidden, "Paddock cannot list it, so what it holds is unknown", "the operator can make it readable, or move it out of the workspace"})
+		s.mark(dir, stamp, Verdict{
+			Class: Hidden, Reason: "Paddock cannot list it, so what it holds is unknown",
+			Hint: "the operator can make it readable, or move it out of the workspace",
+		})
 	}
 	return false
 }

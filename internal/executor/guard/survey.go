@@ -12,7 +12,6 @@ import (
 	"paddock/internal/executor/git"
 	"paddock/internal/executor/watch"
 	"paddock/internal/pb"
-	"paddock/internal/sandbox"
 )
 
 // survey works out, from the leads, everything that is guarded and everything that a job planted.
@@ -43,6 +42,9 @@ type survey struct {
 	walked     int
 	aliases    map[string]bool
 	strayLinks map[watch.ID]uint64
+	linkNames  linkNames
+	// adopted means that the pinned repository was a job's before it was pinned.
+	adopted bool
 
 	// unlocked means that a directory was made readable, so there is more to see.
 	unlocked bool
@@ -51,19 +53,13 @@ type survey struct {
 
 type task struct{ kind, path string }
 
-// mark is a guarded path. With no stamp it binds file tools only, and is not masked.
-type mark struct {
-	Verdict
-	stamp watch.Stamp
-}
-
 func newSurvey(g *Guard) *survey {
 	s := &survey{
 		rules: g.rules, guard: g, now: time.Now(), suspect: g.suspect(), last: g.ledger, next: newLedger(),
 		sights: map[string]*sight{}, done: map[task]bool{}, marks: map[string]mark{},
 		checkouts: map[string]checkout{}, repositories: map[string]*pb.Repository{},
 		shown: map[string]bool{}, scrubbed: map[string][]byte{},
-		aliases: map[string]bool{}, strayLinks: map[watch.ID]uint64{},
+		aliases: map[string]bool{}, strayLinks: map[watch.ID]uint64{}, linkNames: linkNames{},
 	}
 	s.last.expire(s.now.Add(-g.pace.grace))
 	return s
@@ -73,17 +69,6 @@ func (s *survey) first(kind, path string) bool {
 	t := task{kind, path}
 	defer func() { s.done[t] = true }()
 	return !s.done[t]
-}
-
-func (s *survey) mark(rel string, stamp watch.Stamp, verdict Verdict) {
-	m := s.marks[rel]
-	if verdict.Class > m.Class {
-		m.Verdict = verdict
-	}
-	if stamp.Exists() {
-		m.stamp = stamp
-	}
-	s.marks[rel] = m
 }
 
 // lead is an entry whose name matters.
@@ -97,6 +82,7 @@ type lead struct {
 func (s *survey) run() {
 	s.guard.indexes.begin()
 	found := s.leads()
+	s.sealDirectories(found)
 	s.global = s.globalConfig()
 	// Repositories come first: they say what is tracked, and what the operator's git brought.
 	s.pinned()
@@ -126,6 +112,7 @@ func (s *survey) run() {
 	for _, l := range found {
 		s.hideLead(l)
 	}
+	s.applyRules(found)
 	s.blindSpots()
 	s.hardLinks()
 	if s.suspect {
@@ -164,14 +151,14 @@ func (s *survey) blindSpots() {
 		case !errors.Is(err, watch.ErrTooDeep):
 			s.err = &fs.PathError{Op: "list", Path: s.abs(rel), Err: err}
 		case s.direct(rel) && s.look(s.abs(rel)).IsDir() && s.claim(s.abs(rel), cause{reason: tooDeep}):
-			s.mark(rel, s.look(s.abs(rel)), Verdict{Hidden, tooDeep, "the operator can move it higher up"})
+			s.mark(rel, s.look(s.abs(rel)), Verdict{Class: Hidden, Reason: tooDeep, Hint: "the operator can move it higher up"})
 		}
 	}
 }
 
 // hardLinks guards the other names of guarded files, and notes the files that have yet more.
 func (s *survey) hardLinks() {
-	files, names := s.files(), map[watch.ID]uint64{}
+	files, firm, names := s.files(Asked), s.files(Leftover), map[watch.ID]uint64{}
 	for rel := range s.guard.leads.aliases {
 		if dir, _ := split(rel); !s.direct(dir) {
 			continue
@@ -181,6 +168,7 @@ func (s *survey) hardLinks() {
 		if _, scrubbed := s.scrubbed[s.abs(rel)]; ok && stamp.Links > 1 {
 			if s.aliases[rel] = true; !scrubbed {
 				s.mark(rel, stamp, verdict)
+				s.mark(rel, stamp, firm[stamp.ID])
 			}
 		}
 	}
@@ -192,65 +180,4 @@ func (s *survey) hardLinks() {
 			s.strayLinks[m.stamp.ID] = m.stamp.Links
 		}
 	}
-}
-
-// files gives each guarded file the strictest verdict of its names.
-func (s *survey) files() map[watch.ID]Verdict {
-	files := map[watch.ID]Verdict{}
-	for _, m := range s.marks {
-		if m.stamp.IsRegular() && m.Class > files[m.stamp.ID].Class {
-			files[m.stamp.ID] = m.Verdict
-		}
-	}
-	for path := range s.scrubbed {
-		files[s.look(path).ID] = Verdict{Hidden, reasonCredentials, "read it under its own name, where they are left out"}
-	}
-	return files
-}
-
-// view gathers the results.
-func (s *survey) view() *View {
-	v := &View{
-		rules: s.rules, verdicts: map[string]Verdict{}, shown: s.shown, pins: map[string]string{},
-		scrubbed: map[string][]byte{}, files: s.files(), stamps: map[string]watch.Stamp{}, workTrees: s.workTrees,
-	}
-	for _, rel := range slices.Sorted(maps.Keys(s.marks)) {
-		m, key, path := s.marks[rel], fold(rel), s.abs(rel)
-		if m.Class > v.verdicts[key].Class {
-			v.verdicts[key] = m.Verdict
-		}
-		if !m.stamp.Exists() || s.maskedAbove(rel) >= m.Class {
-			continue
-		}
-		v.pin(rel, m.stamp.IsLink())
-		v.paths[m.Class] = append(v.paths[m.Class], rel)
-		v.stamps[path] = m.stamp
-		if _, scrubbed := s.scrubbed[path]; m.Class == Hidden && !m.stamp.IsLink() {
-			v.masks.Hidden = append(v.masks.Hidden, path)
-		} else if !scrubbed {
-			v.masks.ReadOnly = append(v.masks.ReadOnly, path)
-		}
-	}
-	for _, path := range slices.Sorted(maps.Keys(s.scrubbed)) {
-		if rel, inside := s.rel(path); inside {
-			if s.marks[rel].Class == Hidden || s.maskedAbove(rel) == Hidden {
-				continue
-			}
-			v.scrubbed[fold(rel)] = s.scrubbed[path]
-		}
-		v.masks.Scrubbed = append(v.masks.Scrubbed, sandbox.Scrubbed{Path: path, Content: s.scrubbed[path]})
-		v.stamps[path] = s.look(path)
-	}
-	return v
-}
-
-// maskedAbove is the strictest class among the masked directories above rel.
-func (s *survey) maskedAbove(rel string) (class Class) {
-	for rel != "" {
-		rel, _ = split(rel)
-		if m := s.marks[rel]; m.stamp.IsDir() {
-			class = max(class, m.Class)
-		}
-	}
-	return class
 }

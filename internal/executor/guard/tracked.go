@@ -90,5 +90,13 @@ func (s *survey) repositoryOf(path string) *pb.Repository {
 
 func (s *survey) tracked(rel string) bool {
 	repository := s.repositoryOf(s.abs(rel))
-	return repository != nil && s.index(repository).Tracks(rel)
+	if repository == nil {
+		return false
+	}
+	if s.adopted && repository == s.guard.config.Repository {
+		// A job could list any name in this index, but not contents that it never saw.
+		content, whole := s.content(s.abs(rel))
+		return whole && s.index(repository).Holds(rel, content)
+	}
+	return s.index(repository).Tracks(rel)
 }

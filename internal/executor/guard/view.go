@@ -1,84 +1,42 @@
 package guard
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"io/fs"
-	"maps"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 
+	"paddock/internal/executor/policy"
 	"paddock/internal/executor/watch"
-	"paddock/internal/fault"
 	"paddock/internal/sandbox"
 )
-
-// Class is how far a path is guarded.
-type Class int
-
-// The classes, from the weakest.
-const (
-	// Ordinary paths are not guarded.
-	Ordinary Class = iota
-	// Protected paths can be read, but not written, created, moved or removed.
-	Protected
-	// Hidden paths cannot be read either.
-	Hidden
-)
-
-// Verdict is a path's class and, unless that is Ordinary, the cause and the way through.
-type Verdict struct {
-	Class Class
-	// Reason completes "the path is protected: ..." or "the path is hidden: ...".
-	Reason string
-	Hint   string
-}
-
-const reasonSecret = "it is named like a secret, and git does not track it"
 
 // rules is what the guard knows without looking at the tree.
 type rules struct {
 	root         string
 	hide, unhide patterns
-}
-
-func protected(reason string) Verdict {
-	if reason == reasonGit {
-		return Verdict{Protected, reason, "no setting lifts this; ask the operator to run the git command"}
-	}
-	return Verdict{Protected, reason, "no setting lifts this; write the contents under another name, for the operator to review and move into place"}
-}
-
-// hidden is the verdict that the given --unhide pattern would lift.
-func (r *rules) hidden(reason, unhide string) Verdict {
-	return Verdict{Hidden, reason, "the operator can show it with " + fault.Command("adminctl", "workspace", "set", r.root, "--unhide", unhide)}
-}
-
-// hiddenByPattern applies the operator's patterns to the folded path itself.
-func (r *rules) hiddenByPattern(key string) (Verdict, bool) {
-	text, ok := r.hide.match(key)
-	if !ok || r.unhide.cover(key) {
-		return Verdict{}, false
-	}
-	return r.hidden(fmt.Sprintf("the operator hides %q", text), text), true
+	policy       *policy.Set
 }
 
 // View is the guard's knowledge at one moment. It never changes, and is safe for concurrent use.
 type View struct {
 	*rules
-	// The keys of these four are folded.
-	verdicts map[string]Verdict
+	// limit is the last source that counts. Only the whole view has the two lesser ones.
+	limit             Source
+	firm, forDeleting *View
+	linkNames         linkNames
+
+	// The keys of these are folded.
+	verdicts, links map[string]Verdict
 	// shown holds the secret-named paths that are not hidden.
 	shown    map[string]bool
 	pins     map[string]string
 	scrubbed map[string][]byte
 
-	files map[watch.ID]Verdict
-	masks sandbox.Masks
-	paths [Hidden + 1][]string
+	files           map[watch.ID]Verdict
+	masks, gitMasks sandbox.Masks
+	paths           [Hidden + 1][]string
 	// stamps has the masked paths, and workTrees the operator's working trees. Both are absolute.
 	stamps    map[string]watch.Stamp
 	workTrees []string
@@ -96,14 +54,11 @@ func (v *View) pin(rel string, link bool) {
 	}
 }
 
-// sameMasks reports whether a sandbox masked for the other view is still right for this one.
-func (v *View) sameMasks(other *View) bool {
-	// A directory's times move with its entries. A file's tell it from a new one with the same inode number.
-	sameFile := func(a, b watch.Stamp) bool { return a.ID == b.ID && (a.IsDir() || a.Changed == b.Changed) }
-	sameContent := func(a, b sandbox.Scrubbed) bool { return a.Path == b.Path && bytes.Equal(a.Content, b.Content) }
-	return maps.EqualFunc(v.stamps, other.stamps, sameFile) && slices.Equal(v.masks.Hidden, other.masks.Hidden) &&
-		slices.EqualFunc(v.masks.Scrubbed, other.masks.Scrubbed, sameContent)
-}
+// Firm is the view without ask rules, for a caller that consults Asks itself.
+func (v *View) Firm() *View { return v.firm }
+
+// ForDeleting is Firm without the secret-named files that appeared while a job ran. Nothing may be read under it.
+func (v *View) ForDeleting() *View { return v.forDeleting }
 
 // Classify judges a path, existing or not, by its own name and those above it.
 func (v *View) Classify(rel string) Verdict {
@@ -111,8 +66,51 @@ func (v *View) Classify(rel string) Verdict {
 		return Verdict{}
 	}
 	var buf [256]byte
-	key := foldInto(buf[:], rel)
-	var verdict Verdict
+	verdict := v.classify(rel, foldInto(buf[:], rel))
+	if !v.HasRules() {
+		return verdict
+	}
+	ruled := v.byRules(fold(rel))
+	if verdict.IfKey && ruled.Class != Ordinary {
+		return ruled
+	}
+	return verdict.or(ruled)
+}
+
+// ClassifyDir judges a new directory at rel, which Classify would take for a file.
+func (v *View) ClassifyDir(rel string) Verdict {
+	inside := rel + "/-"
+	return v.classify(inside, fold(inside)).or(v.byRules(fold(rel)))
+}
+
+// ClassifyLink judges a link at rel, which would also decide what lies beneath that name.
+func (v *View) ClassifyLink(rel string) Verdict {
+	key := fold(rel)
+	verdict := v.Classify(rel).or(v.links[key])
+	if verdict.Class != Ordinary {
+		return verdict
+	}
+	for _, access := range accesses {
+		if d := v.linkNames.through(v.policy, access, key); d.Restricts() {
+			return v.leadsTo(d)
+		}
+	}
+	for above := key; above != "" && !placeOf(key).inPackages; above, _ = split(above) {
+		_, name := split(above)
+		if rule, _ := hostRule(name); rule.holds(strings.TrimPrefix(key[len(above):], "/")) {
+			return protected(rule.reason)
+		}
+	}
+	return verdict
+}
+
+// HoldsKey judges the contents of a file that is to have a name whose verdict was IfKey.
+func (v *View) HoldsKey(rel string) bool {
+	content, whole, err := v.read(rel)
+	return err != nil || holdsSecret(secretIfKey, content, whole)
+}
+
+func (v *View) classify(rel, key string) (verdict Verdict) {
 	byName := true
 	for rest, more := key, true; more; {
 		var name string
@@ -124,8 +122,8 @@ func (v *View) Classify(rel string) Verdict {
 		}
 		if found := v.verdicts[prefix]; found.Class == Hidden {
 			return found
-		} else if found.Class > verdict.Class {
-			verdict = found
+		} else if found.Class != Ordinary {
+			verdict = verdict.or(found)
 		}
 		switch {
 		case !byName:
@@ -142,8 +140,12 @@ func (v *View) Classify(rel string) Verdict {
 	if !byName {
 		return verdict
 	}
-	if kind := secrecyOf(key); kind != notSecret && !v.shown[key] && !v.unhide.cover(key) && v.secretNow(rel, kind) {
-		return v.hidden(reasonSecret, literalPattern(rel))
+	if kind := secrecyOf(key); kind != notSecret && !v.shown[key] && !v.unhide.cover(key) {
+		if secret, absent := v.secretNow(rel, kind); secret {
+			hidden := v.hidden(reasonSecret, literalPattern(rel))
+			hidden.IfKey = absent && kind == secretIfKey && verdict.Class == Ordinary
+			return hidden
+		}
 	}
 	if verdict.Class == Ordinary && isHead(rel, key, runtime.GOOS) && !v.isDir(rel) {
 		return protected(reasonHead)
@@ -164,18 +166,18 @@ func (r *rules) isDir(rel string) bool {
 }
 
 // secretNow looks at the file itself, so that the verdict holds for one that the view has not met.
-func (r *rules) secretNow(rel string, kind secrecy) bool {
+func (r *rules) secretNow(rel string, kind secrecy) (secret, absent bool) {
 	stamp, err := watch.Lstat(r.abs(rel))
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
-		return kind != secretIfToken
+		return kind != secretIfToken, true
 	case err == nil && stamp.IsDir():
-		return false
+		return false, false
 	case kind == alwaysSecret:
-		return true
+		return true, false
 	}
 	content, whole, err := r.read(rel)
-	return err != nil || holdsSecret(kind, content, whole)
+	return err != nil || holdsSecret(kind, content, whole), false
 }
 
 // Identify judges a file that was met under another hard link.
@@ -197,8 +199,21 @@ func (v *View) Scrubbed(rel string) (content []byte, ok bool) {
 	return content, ok
 }
 
-// Masks is what a sandbox must enforce, sorted. The caller must not change it.
+// Masks is what a job's sandbox must enforce. The caller must not change it.
 func (v *View) Masks() sandbox.Masks { return v.masks }
+
+// MaskedAbove names a directory above rel that jobs cannot write, if there is one.
+func (v *View) MaskedAbove(rel string) (dir string, ok bool) {
+	for dir, _ = split(rel); dir != ""; dir, _ = split(dir) {
+		if _, ok := v.stamps[v.abs(dir)]; ok {
+			return dir, true
+		}
+	}
+	return "", false
+}
+
+// GitMasks is Masks for Paddock's own git, which may write the ordinary files of a sealed directory.
+func (v *View) GitMasks() sandbox.Masks { return v.gitMasks }
 
 // Paths lists the existing paths of a class, sorted, without what lies beneath them. The caller must not change it.
 func (v *View) Paths(class Class) []string { return v.paths[class] }

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"paddock/internal/executor/git/gittest"
+	"paddock/internal/executor/policy"
 	"paddock/internal/executor/watch"
 	"paddock/internal/fault"
 )
@@ -28,7 +29,7 @@ var classes = map[Class][]string{
 }
 
 func TestNames(t *testing.T) {
-	view := &View{rules: &rules{root: t.TempDir()}}
+	view := &View{rules: &rules{root: t.TempDir(), policy: policy.Compile(nil)}}
 	for class, rels := range classes {
 		for _, rel := range rels {
 			if got := view.Classify(rel); got.Class != class || (got.Hint == "") != (class == Ordinary) {
@@ -49,7 +50,7 @@ func TestNames(t *testing.T) {
 }
 
 func TestSpellingDoesNotMatter(t *testing.T) {
-	view := &View{rules: &rules{root: t.TempDir()}}
+	view := &View{rules: &rules{root: t.TempDir(), policy: policy.Compile(nil)}}
 	view.hide, _ = parsePatterns([]string{"caf\u00e9"})
 	others := map[rune][]string{'s': {"\u017f"}, 'k': {"\u212a"}, '\u00e9': {"e\u0301", "E\u0301"}}
 	rapid.Check(t, func(t *rapid.T) {
@@ -156,7 +157,7 @@ func TestWorkspaceWithinARepository(t *testing.T) {
 		f.open()
 		f.masked(Hidden, "b.env")
 		f.masked(Protected, "hooks")
-		if scrubbed := f.sync().Masks().Scrubbed; len(scrubbed) != 0 {
+		if scrubbed := f.sync().Masks().Scrubbed; len(scrubbed) != 1 || scrubbed[0].Path != f.abs("b.env") {
 			f.Errorf("a git directory that jobs cannot see is masked: %q", scrubbed)
 		}
 		gittest.Git(f, top, "add", "workspace/b.env")

@@ -96,6 +96,7 @@ func open(config *Config, ws *pb.Workspace, root fs.FileInfo) (_ *Site, err erro
 		Git:           s.Git,
 		Hide:          ws.GetSettings().GetHide(),
 		Unhide:        ws.GetSettings().GetUnhide(),
+		Rules:         ws.GetSettings().GetRules(),
 		Protect:       config.Binaries,
 		QuarantineDir: config.State.Quarantine(ws.GetId()),
 		State:         remembered,

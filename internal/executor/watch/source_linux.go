@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,8 +21,12 @@ const (
 // source is an inotify instance.
 type source struct {
 	fd int
-	// file lets wait sleep in the runtime's poller. Events are read from fd, which never blocks.
-	file *os.File
+
+	mu     sync.Mutex
+	closed bool
+	// waiting is a copy of fd that lets wait sleep in the runtime's poller. It is open only
+	// meanwhile, since the poller wakes for each event on a file that it knows, wanted or not.
+	waiting *os.File
 }
 
 // openSource returns nil where events cannot be had, or would miss what another machine writes.
@@ -36,7 +42,7 @@ func openSource(root string) *source {
 	if err != nil {
 		return nil
 	}
-	return &source{fd: fd, file: os.NewFile(uintptr(fd), "inotify")}
+	return &source{fd: fd}
 }
 
 // add watches the open directory itself, whatever its path leads to by now.
@@ -80,11 +86,41 @@ func (s *source) drain() (events []event, complete bool) {
 }
 
 func (s *source) wait() bool {
-	conn, err := s.file.SyscallConn()
+	file := s.startWaiting()
+	if file == nil {
+		return false
+	}
+	defer file.Close()
+	conn, err := file.SyscallConn()
 	return err == nil && conn.Read(func(fd uintptr) bool {
 		size, err := unix.IoctlGetInt(int(fd), unix.TIOCINQ)
 		return err != nil || size > 0
 	}) == nil
 }
 
-func (s *source) close() { s.file.Close() }
+// startWaiting returns nil once the source is closed.
+func (s *source) startWaiting() *os.File {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for !s.closed {
+		if fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0); err == nil {
+			s.waiting = os.NewFile(uintptr(fd), "inotify")
+			return s.waiting
+		}
+		// The process is out of descriptors for now.
+		s.mu.Unlock()
+		time.Sleep(100 * time.Millisecond)
+		s.mu.Lock()
+	}
+	return nil
+}
+
+func (s *source) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	unix.Close(s.fd)
+	if s.waiting != nil {
+		s.waiting.Close()
+	}
+}

@@ -27,15 +27,16 @@ func (a *arrivals) addPlace(p *place, kind archive.Kind) error {
 	if err := p.writable(); err != nil {
 		return err
 	}
-	if err := a.addParents(p.dirRel, p.rel); err != nil {
+	if err := a.add(p.rel, kind); err != nil {
 		return err
 	}
-	return a.add(p.rel, kind)
+	return a.addParents(p.dirRel, p.rel)
 }
 
 // addParents judges the directories below base and above rel.
 func (a *arrivals) addParents(base, rel string) error {
 	for rel = path.Dir(rel); rel != base && rel != "."; rel = path.Dir(rel) {
+		a.expect(rel)
 		if err := a.addPart(rel); err != nil {
 			return err
 		}
@@ -49,18 +50,16 @@ func (a *arrivals) add(rel string, kind archive.Kind) error {
 	}
 	switch verdict := a.verdict(rel, kind); {
 	case verdict.Class == guard.Ordinary:
-	case verdict.Class == guard.Hidden && mayBePublic(rel) && a.verdict(rel, archive.Dir).Class == guard.Ordinary:
+	case verdict.IfKey:
 		a.undecided = append(a.undecided, rel)
 	default:
 		return refusal(rel, verdict)
 	}
+	if err := a.mayWrite(rel, status{}); err != nil {
+		return err
+	}
+	a.expect(rel)
 	return a.addPart(rel)
-}
-
-// mayBePublic knows the names that private keys share with certificates and
-// slide decks. The guard takes such a file for a key until it can read it.
-func mayBePublic(rel string) bool {
-	return slices.Contains([]string{".pem", ".key", ".p8"}, fold(path.Ext(rel)))
 }
 
 // confirm asks again about the undecided files, now that each can be read at where(rel).
@@ -68,8 +67,8 @@ func (a *arrivals) confirm(where func(rel string) string) error {
 	undecided := a.undecided
 	a.undecided = nil
 	for _, rel := range undecided {
-		if a.view.Classify(where(rel)).Class != guard.Ordinary {
-			return fault.New(fault.Denied, "%s would be hidden, since it holds a private key that git does not track there", rel).
+		if a.view.HoldsKey(where(rel)) {
+			return fault.New(fault.Denied, "%s would be hidden, since it holds more than certificates and public keys, and git does not track it", rel).
 				WithHint("%s", a.verdict(rel, archive.File).Hint)
 		}
 	}
@@ -81,24 +80,15 @@ func (a *arrivals) confirmStaged(dir string, tree *builder, entry archive.Entry)
 	return a.confirm(func(string) string { return join(join(dir, tree.top), entry.Name) })
 }
 
-// throughLinks are names that the host looks for inside directories such as
-// .vscode. A link of that name would decide what it finds.
-var throughLinks = []string{"tasks.json", "settings.json", "config.toml", "workspace.xml", "hooks"}
-
 func (a *arrivals) verdict(rel string, kind archive.Kind) guard.Verdict {
-	if kind == archive.Dir {
-		// The guard takes a path that does not exist for a file, so ask about one inside.
-		return a.view.Classify(rel + "/-")
+	switch kind {
+	case archive.Dir:
+		return a.view.ClassifyDir(rel)
+	case archive.Link:
+		return a.view.ClassifyLink(rel)
+	default:
+		return a.view.Classify(rel)
 	}
-	verdict := a.view.Classify(rel)
-	if kind == archive.Link && verdict.Class == guard.Ordinary {
-		for _, name := range throughLinks {
-			if inside := a.view.Classify(rel + "/" + name); inside.Class == guard.Protected {
-				return inside
-			}
-		}
-	}
-	return verdict
 }
 
 // repositoryShapes are the sets of names that make git take a directory for a

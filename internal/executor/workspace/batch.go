@@ -62,7 +62,10 @@ func (d *Dir) Begin(ctx context.Context, requestID string, paths []string) (*Bat
 		return nil, err
 	}
 	for _, p := range c.places {
-		if err := p.rewritable(); err != nil {
+		if err = p.rewritable(); err == nil {
+			err = c.mayWrite(p.rel, p.status)
+		}
+		if err != nil {
 			c.close()
 			return nil, err
 		}

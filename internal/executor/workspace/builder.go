@@ -25,6 +25,8 @@ type builder struct {
 	rel string
 	// exact keeps each mode as it is. Otherwise the umask applies, and the owner keeps access.
 	exact bool
+	// inTrash says on whose disk a lack of room is.
+	inTrash bool
 	// open is the chain of directories down to the last one used; their rel is a sub.
 	open    []level
 	dirs    []archive.Entry
@@ -37,7 +39,14 @@ func (b *builder) add(entry archive.Entry, content io.Reader) error {
 		return fault.New(fault.Denied, "%s would overwrite, or be written through, an earlier entry", join(b.rel, entry.Name)).
 			WithHint("nothing was made; two names are the same, perhaps but for letter case, or one is beneath a link or a file")
 	}
-	return osFault(err, "make", join(b.rel, entry.Name))
+	return b.fault(err, entry.Name)
+}
+
+func (b *builder) fault(err error, sub string) error {
+	if b.inTrash && isFull(err) {
+		return trashFault(err)
+	}
+	return osFault(err, "make", join(b.rel, sub))
 }
 
 func (b *builder) make(entry archive.Entry, content io.Reader) error {
@@ -168,11 +177,11 @@ func (b *builder) finish() error {
 			}
 		}
 		if err != nil {
-			return osFault(err, "make", join(b.rel, entry.Name))
+			return b.fault(err, entry.Name)
 		}
 	}
 	if large {
-		return osFault(flushWith(sysFlushTree, b.parent), "make", b.rel)
+		return b.fault(flushWith(sysFlushTree, b.parent), ".")
 	}
 	return nil
 }

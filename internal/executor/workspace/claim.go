@@ -22,6 +22,8 @@ type claim struct {
 	places    []*place
 	ticket    *ticket
 	parents   scaffold
+	// deleting is set if the call only moves its places to the trash.
+	deleting bool
 }
 
 // want is a path that a call is about to change, or to read from as a whole.
@@ -36,18 +38,24 @@ const maxAttempts = 16
 // claim locks what the paths lead to. It resolves them again once it has the
 // locks, since the calls that it waited for may have changed where that is.
 func (d *Dir) claim(ctx context.Context, requestID string, wants ...want) (*claim, error) {
-	if !isName(requestID) {
-		return nil, fault.New(fault.Internal, "the request id %q cannot be part of a file name", requestID)
+	return (&claim{ctx: ctx, requestID: requestID}).take(d, wants...)
+}
+
+func (c *claim) take(d *Dir, wants ...want) (*claim, error) {
+	if !isName(c.requestID) {
+		return nil, fault.New(fault.Internal, "the request id %q cannot be part of a file name", c.requestID)
 	}
-	c := &claim{ctx: ctx, requestID: requestID}
 	for range maxAttempts {
 		keys, err := c.resolveAll(d, wants)
 		if err == nil && c.ticket != nil && !slices.ContainsFunc(keys, func(key string) bool { return !c.ticket.covers(key) }) {
+			if c.whole.HasRules() {
+				c.expectation = d.guard.Expect(tempPrefix(c.requestID))
+			}
 			return c, nil
 		}
 		c.release(d)
 		if err == nil {
-			c.ticket, err = d.locks.acquire(ctx, keys)
+			c.ticket, err = d.locks.acquire(c.ctx, keys)
 		}
 		if err != nil {
 			return nil, err
@@ -61,12 +69,13 @@ func (c *claim) resolveAll(d *Dir, wants []want) (keys []string, err error) {
 	if c.scope, err = d.scope(c.ctx); err != nil {
 		return nil, err
 	}
+	c.adopt(c.whole)
 	for _, w := range wants {
 		p, err := c.resolve(w.path, w.last)
 		if err != nil {
 			return nil, err
 		}
-		c.places = append(c.places, p)
+		c.places, c.named = append(c.places, p), append(c.named, p.rel)
 		keys = append(keys, lockKey(p.lockPath()))
 	}
 	return keys, nil
@@ -114,9 +123,15 @@ func (c *claim) refresh(p *place) (err error) {
 	}
 	view, err := c.guard.Sync(c.ctx)
 	if err == nil {
-		c.view = view
+		c.adopt(view)
 	}
 	return err
+}
+
+func (c *claim) adopt(view *guard.View) {
+	if c.view, c.whole = view.Firm(), view; c.deleting {
+		c.view = view.ForDeleting()
+	}
 }
 
 // writable refuses a protected place.

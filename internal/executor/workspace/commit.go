@@ -95,8 +95,12 @@ func (c *commit) prepare() error {
 			return err
 		}
 	}
-	if !c.journaled {
-		return nil
+	staged := map[string]string{}
+	for _, s := range c.swaps {
+		staged[s.rel] = join(s.dirRel, s.temp)
+	}
+	if err := arrivals.confirm(func(rel string) string { return staged[rel] }); err != nil || !c.journaled {
+		return err
 	}
 	plan, err := c.plan()
 	if err != nil {

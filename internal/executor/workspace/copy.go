@@ -52,12 +52,12 @@ func (d *Dir) Copy(ctx context.Context, requestID, from, to string) (Result, err
 		if err := tree.add(entry, content); err != nil {
 			return err
 		}
-		if arrivals.confirmStaged(dest.dirRel, &tree, entry) != nil {
-			out.Entries--
-			out.leaveOut(join(source.rel, entry.Name), copyGuarded)
-			return tree.remove(entry.Name)
+		if err := arrivals.confirmStaged(dest.dirRel, &tree, entry); err == nil || entry.Name == "." {
+			return err
 		}
-		return nil
+		out.Entries--
+		out.leaveOut(join(source.rel, entry.Name), copyGuarded)
+		return tree.remove(entry.Name)
 	})
 	if err != nil {
 		return Result{}, err
@@ -137,6 +137,7 @@ func (d *Dir) Pack(ctx context.Context, requestID, from, to string) (Result, err
 type export struct {
 	Result
 	claim *claim
+	view  *guard.View
 	top   node
 	bytes int64
 	// admit, if set, refuses the entries below the top that the destination cannot take.
@@ -144,19 +145,28 @@ type export struct {
 }
 
 func (c *claim) export(source *place) (*export, error) {
+	if err := c.mayRead(source.rel, source.status); err != nil {
+		return nil, err
+	}
 	if err := c.mustExist(source); err != nil {
 		return nil, err
 	}
 	if _, ok := source.status.kind(); !ok {
 		return nil, notRegular(source.rel, source.status)
 	}
-	return &export{Result: Result{Path: source.rel}, claim: c, top: source.node()}, c.refresh(source)
+	if err := c.refresh(source); err != nil {
+		return nil, err
+	}
+	view := c.view
+	if source.status.isDir() {
+		view = c.viewBeneath(source.rel)
+	}
+	return &export{Result: Result{Path: source.rel}, claim: c, view: view, top: source.node()}, nil
 }
 
 func (e *export) run(to sink) error {
-	view := e.claim.view
 	open := func(n node) (*File, error) {
-		file, err := openFile(view, n.dir, n.name, n.rel)
+		file, err := openFile(e.view, n.dir, n.name, n.rel)
 		if err != nil {
 			return nil, err
 		}
@@ -193,7 +203,7 @@ func (e *export) leaveOut(rel, cause string) {
 
 // obstacle is why an entry must be left out, or "".
 func (e *export) obstacle(n node) (string, error) {
-	view := e.claim.view
+	view := e.view
 	kind, ok := n.status.kind()
 	_, scrubbed := view.Scrubbed(n.rel)
 	switch verdict := view.Classify(n.rel); {

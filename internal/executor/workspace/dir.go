@@ -102,8 +102,14 @@ func (d *Dir) enter() (int, error) {
 // scope is one call's hold on the workspace: a handle on the root, and the guard's rules.
 type scope struct {
 	*Dir
-	fd   int
-	view *guard.View
+	fd int
+	// view has what is refused outright. whole has the ask rules too.
+	view, whole *guard.View
+	approval    *Approval
+	// named has where the call's own paths lead.
+	named []string
+	// expectation is set while a call that may change files runs under rules.
+	expectation *guard.Expectation
 }
 
 func (d *Dir) scope(ctx context.Context) (*scope, error) {
@@ -119,7 +125,13 @@ func (d *Dir) scope(ctx context.Context) (*scope, error) {
 		unix.Close(fd)
 		return nil, err
 	}
-	return &scope{Dir: d, fd: fd, view: view}, nil
+	approval, _ := ctx.Value(approvalKey{}).(*Approval)
+	return &scope{Dir: d, fd: fd, view: view.Firm(), whole: view, approval: approval}, nil
 }
 
-func (s *scope) close() { unix.Close(s.fd) }
+func (s *scope) close() {
+	if s.expectation != nil {
+		s.expectation.Done()
+	}
+	unix.Close(s.fd)
+}

@@ -1,12 +1,14 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/executor/archive"
+	"paddock/internal/executor/guard"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 )
@@ -25,17 +27,26 @@ func (d *Dir) Explain(ctx context.Context, path string) (*pb.ExplainPathResponse
 		return explanation(path, err, err, ""), nil
 	}
 	defer p.close()
+	if err := s.mayRead(p.rel, p.status); err != nil {
+		return explanation(p.rel, err, err, ""), nil
+	}
 	var unreadable error
 	unwritable := p.writable()
-	ordinary := "it is an ordinary file in the workspace"
+	ordinary, hint := "it is an ordinary file in the workspace", ""
 	switch {
 	case !p.exists:
 		ordinary = "nothing is there yet, and no rule applies to the name"
+		if s.view.Classify(p.rel).IfKey {
+			ordinary = "nothing is there yet; the name takes certificates and public keys, and anything else would be hidden"
+		} else if inside := s.view.ClassifyLink(p.rel); inside.Class != guard.Ordinary {
+			ordinary, hint = "nothing is there yet, and it cannot be a link, since it would hold guarded paths: "+inside.Reason, inside.Hint
+		}
 		unwritable = s.arrivals().addPlace(p, archive.File)
 	case p.status.isDir():
 		ordinary = "it is an ordinary directory in the workspace"
-		if guarded, ok := s.view.Pins(p.rel); ok {
-			ordinary = fmt.Sprintf("it is a directory that cannot be moved or deleted, since %s depends on it", guarded)
+		if guarded, ok := s.whole.Pins(p.rel); ok && p.rel != "." {
+			verdict := s.whole.ClassifyLink(guarded)
+			ordinary, hint = fmt.Sprintf("it is a directory that cannot be moved or deleted, since %v", refusal(guarded, verdict)), verdict.Hint
 		}
 		unreadable = osFault(unix.Faccessat(p.dir, p.name, unix.R_OK|unix.X_OK, 0), "list", p.rel)
 		if unwritable == nil {
@@ -51,7 +62,14 @@ func (d *Dir) Explain(ctx context.Context, path string) (*pb.ExplainPathResponse
 	if unwritable == nil && !p.status.isDir() {
 		unwritable = osFault(unix.Faccessat(p.dir, ".", unix.W_OK, 0), "write in", describeDir(p.dirRel))
 	}
+	if unwritable == nil {
+		unwritable = s.mayWrite(p.rel, p.status)
+	}
 	reply := explanation(p.rel, unreadable, unwritable, ordinary)
+	reply.Hint = cmp.Or(reply.GetHint(), hint)
+	if dir, ok := s.whole.MaskedAbove(p.rel + "/-"); ok && unwritable == nil {
+		reply.Reason += fmt.Sprintf("; jobs cannot write there, since %s is guarded from them as a whole, but file tools can", dir)
+	}
 	if _, ok := s.view.Scrubbed(p.rel); ok {
 		reply.Reason += "; its credentials are left out when it is read"
 	}

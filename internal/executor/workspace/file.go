@@ -53,13 +53,17 @@ func (s *scope) open(path string) (*File, error) {
 	return openFile(s.view, p.dir, p.name, p.rel)
 }
 
-// existing resolves a path at which something must be.
+// existing resolves a path that is to be read, at which something must be.
 func (s *scope) existing(path string, last lastLink) (*place, error) {
 	p, err := s.resolve(path, last)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.mustExist(p); err != nil {
+	s.named = []string{p.rel}
+	if err = s.mayRead(p.rel, p.status); err == nil {
+		err = s.mustExist(p)
+	}
+	if err != nil {
 		p.close()
 		return nil, err
 	}

@@ -54,7 +54,7 @@ func (d *Dir) Folder(ctx context.Context, path string) (*Folder, error) {
 	if err != nil {
 		return nil, osFault(err, "open", p.rel)
 	}
-	return &Folder{Path: p.rel, fd: fd, view: s.view}, nil
+	return &Folder{Path: p.rel, fd: fd, view: s.viewBeneath(p.rel)}, nil
 }
 
 // Entries lists the directory, sorted by name. The caller must not change the

@@ -174,6 +174,8 @@ func isAbsent(err error) bool { return errors.Is(err, unix.ENOENT) }
 // isNotDir covers a link met by openDir: Linux and macOS differ in which error that gives.
 func isNotDir(err error) bool { return errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) }
 
+func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
 func isUnsupported(err error) bool {
 	return errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EINVAL)
 }

@@ -6,10 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"testing/iotest"
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/executor/archive"
 	"paddock/internal/executor/guard"
 	"paddock/internal/fault"
 )
@@ -118,6 +121,16 @@ func TestDeleteToAnotherFileSystem(t *testing.T) {
 	sub, _ := statAt(unix.AT_FDCWD, filepath.Join(to.dir, "top/d/sub"))
 	if left, _ := os.ReadDir(filepath.Join(b.root, "top")); len(left) > 0 || target != "../../nowhere" || sub.perm() != 0o550 {
 		t.Errorf("left %v; the copy has a link to %q and a directory of mode %v", left, target, sub.perm())
+	}
+}
+
+func TestAFullTrashIsNamed(t *testing.T) {
+	for inTrash, want := range map[bool]string{true: "the trash cannot be written", false: "cannot make a"} {
+		tree := builder{parent: newRig(t, ".").fd, top: "copy", rel: "a", inTrash: inTrash}
+		err := tree.add(archive.Entry{Name: ".", Kind: archive.File, Mode: 0o600}, iotest.ErrReader(unix.ENOSPC))
+		if !fault.Is(err, fault.Unavailable) || !strings.HasPrefix(fault.From(err).Message, want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }
 

@@ -40,6 +40,9 @@ func (d *Dir) Mkdir(ctx context.Context, requestID, dir string) (Result, error) 
 	}
 	defer c.close()
 	p := c.places[0]
+	if err := c.mayRead(p.rel, p.status); err != nil {
+		return Result{}, err
+	}
 	if p.exists && p.status.isDir() {
 		return Result{Path: p.rel, Existed: true}, nil
 	}
@@ -128,13 +131,13 @@ func (c *claim) removable(p *place, done string) error {
 	if guarded, ok := c.view.Pins(p.rel); ok {
 		return c.pinned(p.rel, guarded, done)
 	}
-	return nil
+	return c.mayRemove(p)
 }
 
 func (c *claim) pinned(rel, guarded, done string) error {
-	verdict := c.view.Classify(guarded)
+	verdict := c.view.ClassifyLink(guarded)
 	denial := fault.New(fault.Denied, "%s cannot be %s, since %v", rel, done, refusal(guarded, verdict))
-	if verdict.Class == guard.Hidden {
+	if verdict.Class == guard.Hidden || verdict.Rule != nil {
 		return denial.WithHint("act on its other entries one by one, or %s", verdict.Hint)
 	}
 	return denial.WithHint("act on its other entries one by one, or ask the operator to do it")
@@ -187,7 +190,7 @@ func (c *claim) mayArrive(arrivals *arrivals, source, dest *place) error {
 
 // Delete moves a file, a directory or a link itself to the trash.
 func (d *Dir) Delete(ctx context.Context, requestID, name string) (Result, error) {
-	c, err := d.claim(ctx, requestID, want{name, keepLast})
+	c, err := (&claim{ctx: ctx, requestID: requestID, deleting: true}).take(d, want{name, keepLast})
 	if err != nil {
 		return Result{}, err
 	}
@@ -215,6 +218,9 @@ func (d *Dir) Chmod(ctx context.Context, requestID, name string, change func(fs.
 		return Result{}, err
 	}
 	if err := p.writable(); err != nil {
+		return Result{}, err
+	}
+	if err := c.mayWrite(p.rel, p.status); err != nil {
 		return Result{}, err
 	}
 	result := Result{Path: p.rel}

@@ -228,7 +228,7 @@ func TestFolder(t *testing.T) {
 }
 
 func TestExplain(t *testing.T) {
-	f := tooltest.New(t, files{"a": "", "link": "-> a", ".env": marker, ".vscode/tasks.json": "{}", "out": "-> ..", "locked": ""})
+	f := tooltest.New(t, files{"a": "", "link": "-> a", ".env": marker, ".vscode/tasks.json": "{}", "out": "-> ..", "locked": "", "app/sub/.env": ""})
 	must(t, os.Chmod(f.Path("locked"), 0o444))
 	for _, c := range []struct {
 		path               string
@@ -237,7 +237,10 @@ func TestExplain(t *testing.T) {
 	}{
 		{"link", true, true, "a: it is an ordinary file"},
 		{"new/file", true, true, "nothing is there yet"},
-		{".vscode", true, true, "cannot be moved"},
+		{".vscode", true, true, "cannot be moved or deleted, since .vscode/tasks.json is protected"},
+		{"app/", true, true, "cannot be moved or deleted, since app/sub/.env is hidden"},
+		{".claude", true, true, "would hold guarded paths"},
+		{"new.pem", true, true, "takes certificates"},
 		{".vscode/tasks.json", true, false, "protected"},
 		{".mcp.json", true, false, "protected"},
 		{"locked", true, false, "chmod"},

@@ -169,7 +169,7 @@ func (w *walk) step(last lastLink) error {
 		return tooDeep()
 	}
 	verdict := w.view.Classify(rel)
-	if verdict.Class == guard.Hidden {
+	if verdict.Class == guard.Hidden && !verdict.IfKey {
 		return refusal(rel, verdict)
 	}
 	final := len(w.rest) == 0
@@ -227,7 +227,7 @@ func (w *walk) follow(name, rel string, verdict guard.Verdict) error {
 			end = len(w.rest)
 		}
 		alias += "/" + strings.Join(w.rest[:end], "/")
-		verdict = w.view.Classify(alias)
+		verdict = w.classifyAbsent(alias)
 	}
 	if err := w.judge(alias, verdict); err != nil {
 		return err
@@ -267,7 +267,15 @@ func (w *walk) endOnNothing(names []string) error {
 	}
 	end := len(names) - 1
 	w.found.missing, w.found.name, w.found.rel = names[:end], names[end], rel
-	return w.judge(rel, w.view.Classify(rel))
+	return w.judge(rel, w.classifyAbsent(rel))
+}
+
+// classifyAbsent is for a name under which nothing will be read. Whether what is written there is a key, arrivals decide.
+func (w *walk) classifyAbsent(rel string) guard.Verdict {
+	if verdict := w.view.Classify(rel); !verdict.IfKey {
+		return verdict
+	}
+	return guard.Verdict{}
 }
 
 func staysInside(depth int, names []string) bool {

@@ -135,7 +135,7 @@ func (b *bin) receive(rel string, put func(*place) error) error {
 func (b *bin) copyIn(ctx context.Context, top node) (fingerprint, error) {
 	var copied fingerprint
 	err := b.receive(top.rel, func(slot *place) error {
-		tree := builder{parent: slot.dir, top: slot.name, rel: top.rel, exact: true}
+		tree := builder{parent: slot.dir, top: slot.name, rel: top.rel, exact: true, inTrash: true}
 		defer tree.ascend(0)
 		err := walkTree(ctx, top, func(n node) error {
 			copied.add(n)
@@ -177,7 +177,9 @@ func (c *claim) discard(n node) (string, error) {
 	err = b.receive(n.rel, func(slot *place) error {
 		// Nothing can be in the way in a new bin.
 		err := unix.Renameat(n.dir, n.name, slot.dir, slot.name)
-		moved = err == nil
+		if moved = err == nil; isFull(err) {
+			return trashFault(err)
+		}
 		return err
 	})
 	// Moving a directory takes leave to write in it, which its copy does not.

@@ -58,6 +58,9 @@ func (d *Dir) Unpack(ctx context.Context, requestID, from, to string) (Result, e
 }
 
 func (c *claim) openArchive(p *place) (*File, archive.Format, error) {
+	if err := c.mayRead(p.rel, p.status); err != nil {
+		return nil, 0, err
+	}
 	if err := c.mustExist(p); err != nil {
 		return nil, 0, err
 	}

@@ -18,7 +18,8 @@ func (w *Walker) inheritedRules(ctx context.Context, root *workspace.Dir) ignore
 	if w.options.IncludeIgnored || w.base == 0 {
 		return rules
 	}
-	folder, err := root.Folder(ctx, "")
+	// The call did not name the workspace itself, so no rule on its tool may hold this.
+	folder, err := root.Folder(workspace.WithApproval(ctx, nil), "")
 	for depth, name := range split(w.Path) {
 		if err != nil {
 			w.UnusedIgnoreFiles++

@@ -37,7 +37,8 @@ func (Service) EditFiles(ctx context.Context, req *pb.EditFilesRequest) (*pb.Edi
 		return nil, err
 	}
 	reply := &pb.EditFilesResponse{
-		Files: r.files, MoreFiles: r.moreFiles, DryRun: req.GetDryRun(), Truncated: r.truncated, Note: r.note, Diff: string(r.diff),
+		Files: r.files, OtherFiles: r.otherFiles, MoreFiles: uint32(len(r.otherFiles)),
+		DryRun: req.GetDryRun(), Truncated: r.truncated, Note: r.note, Diff: string(r.diff),
 	}
 	if err := c.land(reply, req.GetDryRun()); err != nil {
 		return nil, err

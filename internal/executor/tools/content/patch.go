@@ -49,7 +49,8 @@ func (Service) PatchFiles(ctx context.Context, req *pb.PatchFilesRequest) (*pb.P
 		return nil, err
 	}
 	reply := &pb.PatchFilesResponse{
-		Files: r.files, MoreFiles: r.moreFiles, DryRun: req.GetDryRun(), Truncated: r.truncated, Note: r.note, Diff: string(r.diff),
+		Files: r.files, OtherFiles: r.otherFiles, MoreFiles: uint32(len(r.otherFiles)),
+		DryRun: req.GetDryRun(), Truncated: r.truncated, Note: r.note, Diff: string(r.diff),
 	}
 	if err := c.land(reply, req.GetDryRun()); err != nil {
 		return nil, err

@@ -16,24 +16,25 @@ const maxListBytes = 8000
 
 // report is what the reply to an edit or a patch says, within the reply budget.
 type report struct {
-	files     []*pb.ChangedFile
-	moreFiles uint32
-	listBytes int
-	note      string
-	diff      []byte
-	truncated bool
+	files []*pb.ChangedFile
+	// otherFiles did not fit the reply, and go only to the audit log.
+	otherFiles []*pb.ChangedFile
+	listBytes  int
+	note       string
+	diff       []byte
+	truncated  bool
 }
 
 // list adds a file. One with no hash was deleted.
 func (r *report) list(path, sha256 string) {
 	entry := &pb.ChangedFile{Path: strings.ToValidUTF8(path, "\uFFFD"), Sha256: sha256, Deleted: sha256 == ""}
-	if r.moreFiles == 0 {
+	if len(r.otherFiles) == 0 {
 		if size := r.listBytes + len(tool.JSON(entry)) + len(","); size <= maxListBytes {
 			r.files, r.listBytes = append(r.files, entry), size
 			return
 		}
 	}
-	r.moreFiles++
+	r.otherFiles = append(r.otherFiles, entry)
 }
 
 // diffs writes the diff of each file until the budget is spent.

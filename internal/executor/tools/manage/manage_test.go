@@ -186,6 +186,12 @@ func TestCertificatesTravelAndKeysDoNot(t *testing.T) {
 		t.Errorf("the reply is %v", reply)
 	}
 	f.holds("p", files{"a": "a"})
+
+	for _, action := range []string{"copy", "move"} {
+		f.do(action + " certs/ca.pem " + action + ".pem")
+		f.refuses(action+" node_modules/p/test.pem new.pem", fault.Denied, "new.pem", "--unhide")
+		f.refuses(action+" copy.pem .devcontainer/ca.pem", fault.Denied)
+	}
 }
 
 func TestCopy(t *testing.T) {
