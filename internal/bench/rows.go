@@ -20,6 +20,7 @@ func rows() []row {
 		{"Search, regex with alternatives", rg, ms, 2, 20, search(`(Marshal|Encode|Append)Binary\(`, false)},
 		{"Search, regex in any case", rg, ms, 2, 20, search(`(?i)deadline ?exceeded`, false)},
 		{"Search, regex with no literal", rg, ms, 2, 20, search(`[A-Z]{4}[a-z]{6}[0-9]{2}`, false)},
+		{"`git_read status`, 1,000 files", "git, plus 5 ms", ms, 1, 300, gitStatus},
 		{"Cold start to `tools/list`", fs, ms, 0.25, 15, coldStart(false)},
 		{"Cold start to the first tool call", fs, ms, 0, 15, coldStart(true)},
 		{"Idle memory (PSS), after a job", fs, mib, 0.75, 3, idleMemory},

@@ -1,0 +1,264 @@
+package repo
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+
+	"paddock/internal/executor/git/allow"
+	"paddock/internal/executor/guard"
+	"paddock/internal/fault"
+)
+
+// literal is the pathspec of rel alone, and excluded the one that leaves it out.
+func (s *session) literal(rel string) string  { return ":(top,literal)" + s.prefix + rel }
+func (s *session) excluded(rel string) string { return ":(top,literal,exclude)" + s.prefix + rel }
+
+func each(rels []string, spec func(string) string) (specs []string) {
+	for _, rel := range rels {
+		specs = append(specs, spec(rel))
+	}
+	return specs
+}
+
+// everything is the pathspec of the whole workspace.
+func (s *session) everything() string {
+	if s.prefix == "" {
+		return ":/"
+	}
+	return strings.TrimSuffix(s.literal(""), "/")
+}
+
+func excludes(pathspec string) bool {
+	return strings.HasPrefix(pathspec, ":!") || strings.HasPrefix(pathspec, ":^") || strings.HasPrefix(pathspec, ":(exclude)")
+}
+
+// pathspecs checks a caller's, and adds whole if they select nothing by themselves.
+func (s *session) pathspecs(given []string, whole string) ([]string, error) {
+	for _, spec := range given {
+		if excludes(spec) || s.prefix == "" && strings.HasPrefix(spec, ":") {
+			continue
+		}
+		if strings.HasPrefix(spec, ":") {
+			return nil, s.partOnly("pathspec magic other than :! is refused")
+		}
+		if err := s.checkPath(spec); err != nil {
+			return nil, err
+		}
+	}
+	if !slices.ContainsFunc(given, func(spec string) bool { return !excludes(spec) }) {
+		return append(slices.Clone(given), whole), nil
+	}
+	return given, nil
+}
+
+// checkPath refuses a path from cwd that is outside the workspace, or hidden.
+func (s *session) checkPath(path string) error {
+	rel, inside := s.locate(path)
+	if !inside {
+		return fault.New(fault.Denied, "%q is outside the workspace", path).WithHint("give a path in %s", s.workspace.GetPath())
+	}
+	if verdict := s.view.Classify(rel); verdict.Class == guard.Hidden && !s.onlyNamedLikeSecret(rel) {
+		return refusal(rel, verdict)
+	}
+	return nil
+}
+
+// onlyNamedLikeSecret reports whether a path that the guard calls hidden has no
+// file, and none of the operator's patterns, which would hide a directory too.
+func (s *session) onlyNamedLikeSecret(rel string) bool {
+	return !s.exists(rel) && s.view.ClassifyDir(rel).Class != guard.Hidden
+}
+
+func (s *session) partOnly(what string) error {
+	return fault.New(fault.Denied, "the workspace is only a part of its repository, so %s", what).
+		WithHint("the operator can offer all of it with %s", fault.Command("adminctl", "workspace", "add", s.repository.GetWorkTree()))
+}
+
+// hiddenAmong gives the hidden paths in which ls-files, with the options, finds a file.
+func (s *session) hiddenAmong(ctx context.Context, options ...string) ([]string, error) {
+	hidden := s.view.Paths(guard.Hidden)
+	if len(hidden) == 0 {
+		return nil, nil
+	}
+	out, err := s.ask(ctx, nil, slices.Concat([]string{"ls-files", "-z", "--full-name"}, options, []string{"--"}, each(hidden, s.literal))...)
+	found := map[string]bool{}
+	for _, path := range records(out) {
+		for rel := strings.TrimPrefix(path, s.prefix); rel != ""; rel = rel[:max(strings.LastIndexByte(rel, '/'), 0)] {
+			found[composed(rel)] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(hidden), func(rel string) bool { return !found[composed(rel)] }), err
+}
+
+// hiddenInHistory gives the hidden paths that commits may hold. Only the operator's own patterns and rules hide such.
+func (s *session) hiddenInHistory(ctx context.Context) ([]string, error) {
+	if len(s.workspace.GetSettings().GetHide()) == 0 && !s.view.HasRules() {
+		return nil, nil
+	}
+	return s.hiddenAmong(ctx, "--cached")
+}
+
+// readArgs is the line for git, kept to the workspace and from what is hidden in it.
+func (s *session) readArgs(ctx context.Context) ([]string, error) {
+	hidden, err := s.hiddenInHistory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if s.prefix == "" && len(hidden) == 0 {
+		return s.Args(), s.checkOperands()
+	}
+	if s.Shape == allow.Whole || s.Shape == allow.Names && s.prefix != "" || s.is("log") && s.Has("--follow", "-L") {
+		what := "git " + strings.Replace(s.Name, "log", "log --follow or -L", 1) + " is refused"
+		if s.prefix != "" {
+			return nil, s.partOnly(what)
+		}
+		return nil, fault.New(fault.Denied, "git tracks the hidden %s, so %s", some(hidden), what).WithHint("use diff, log or show with commits and paths")
+	}
+	if s.Shape == allow.Names {
+		return s.Args(), nil
+	}
+	line, blobs, err := s.sortOperands(ctx)
+	if err != nil || s.Shape != allow.Files && s.Shape != allow.History {
+		return s.Args(), err
+	}
+	if blobs {
+		return line.Args(), nil
+	}
+	whole := s.everything()
+	if s.is("grep", "ls-files") {
+		whole = "."
+	}
+	if s.prefix == "" && len(line.Paths) == 0 && s.is("log", "rev-list", "shortlog") {
+		// A pathspec would otherwise drop the commits that change nothing in it.
+		line.Words = append(line.Words, allow.Word{Option: "--full-history"}, allow.Word{Option: "--sparse"})
+	}
+	line.Paths, err = s.pathspecs(line.Paths, whole)
+	line.Paths = append(line.Paths, each(hidden, s.excluded)...)
+	return line.Args(), err
+}
+
+// checkOperands is all that a whole repository with nothing tracked hidden needs.
+func (s *session) checkOperands() error {
+	if s.Shape != allow.History && !s.is("blame", "cat-file") {
+		return nil
+	}
+	for i, operand := range s.Operands() {
+		if i == 0 && s.is("grep") && !s.Has("-e") {
+			continue
+		}
+		// With a path outside the repository, diff would compare any two files.
+		if err := s.checkPath(operand); err != nil {
+			return err
+		}
+		if _, path, ok := splitObject(operand); ok {
+			if err := s.checkObjectPath(path); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// splitObject splits COMMIT:PATH. For the index's :PATH and :STAGE:PATH the commit is empty.
+func splitObject(operand string) (commit, path string, ok bool) {
+	commit, path, ok = strings.Cut(operand, ":")
+	if commit == "" && len(path) > 2 && path[1] == ':' && '0' <= path[0] && path[0] <= '3' {
+		path = path[2:]
+	}
+	return commit, path, ok && !strings.HasPrefix(path, "/")
+}
+
+// checkObjectPath checks the PATH of COMMIT:PATH, which starts at the top unless it starts with a dot.
+func (s *session) checkObjectPath(path string) error {
+	if !strings.HasPrefix(path, "./") && !strings.HasPrefix(path, "../") {
+		path = s.repository.GetWorkTree() + "/" + path
+	}
+	return s.checkPath(path)
+}
+
+// sortOperands lets through only commits, and files named as COMMIT:PATH, since any
+// other object could be from anywhere in the tree. The rest move behind "--".
+func (s *session) sortOperands(ctx context.Context) (line allow.Command, blobs bool, err error) {
+	line = *s.Command
+	line.Words, line.Paths = nil, slices.Clone(s.Paths)
+	// The first operand of grep, and of cat-file's long form, names no object.
+	skip := s.is("grep") && !s.Has("-e") || s.is("cat-file") && len(s.Operands()) == 2
+	commits := false
+	for _, word := range s.Words {
+		if word.Option != "" || skip {
+			line.Words, skip = append(line.Words, word), skip && word.Option != ""
+			continue
+		}
+		kind, err := s.kindOf(ctx, word.Value)
+		switch {
+		case err != nil:
+			return line, false, err
+		case kind == "":
+			line.Paths = append(line.Paths, word.Value)
+		default:
+			line.Words, blobs, commits = append(line.Words, word), blobs || kind == "blob", commits || kind == "commit"
+		}
+	}
+	// Git would take the first path for the pattern, or a word behind "--" for an object.
+	if skip || blobs && (commits || len(line.Paths) > 0) || s.is("cat-file") && len(line.Paths) > 0 || s.is("blame") && len(line.Paths) != 1 {
+		return line, false, fault.New(fault.Denied, "only a part of the tree may be read here, and git %s cannot be kept to it with these operands", s.Name).
+			WithHint("give commits and then paths, or only files as COMMIT:PATH")
+	}
+	if s.Shape == allow.Exact {
+		for _, path := range line.Paths {
+			if err := s.checkPath(path); err != nil {
+				return line, false, err
+			}
+		}
+	}
+	return line, blobs, nil
+}
+
+// kindOf is "commit" for commits or a range of them, "blob" for a file that may be shown, and "" for a path.
+func (s *session) kindOf(ctx context.Context, operand string) (string, error) {
+	if s.Shape == allow.Files || s.is("check-ignore", "check-attr") || excludes(operand) || s.Shape == allow.Refs && !strings.Contains(operand, ":") {
+		return "", nil
+	}
+	commit, path, isObject := splitObject(operand)
+	ends := []string{commit}
+	if !isObject {
+		bare := strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(operand, "^"), "^!"), "^@")
+		ends = strings.SplitN(strings.Replace(bare, "...", "..", 1), "..", 2)
+	}
+	var query, want strings.Builder
+	for _, end := range ends {
+		if end != "" {
+			query.WriteString(end + "^{commit}\n")
+			want.WriteString("commit\n")
+		}
+	}
+	if isObject {
+		if err := s.checkObjectPath(path); err != nil {
+			return "", err
+		}
+		query.WriteString(operand + "\n")
+		want.WriteString("blob\n")
+	}
+	command := s.git("cat-file", "--batch-check=%(objecttype)")
+	command.Stdin = strings.NewReader(query.String())
+	got, err := s.runner.Output(ctx, command)
+	rel, _ := s.locate(operand)
+	switch known := got == want.String() && got != ""; {
+	case err != nil:
+		return "", err
+	case known && isObject:
+		return "blob", nil
+	case known && !strings.Contains(operand, ":"):
+		return "commit", nil
+	case !strings.Contains(operand, ":") && s.Paths == nil && (s.exists(rel) || strings.ContainsAny(operand, "*?[")):
+		return "", nil
+	}
+	return "", fault.New(fault.NotFound, "%q is no commit, no path in the workspace and no file in a commit", operand).
+		WithHint(`only those can be named here; a path that is gone goes after "--"`)
+}
+
+// composed is a path as git spells it on macOS, where the disk may hold it decomposed.
+func composed(path string) string { return norm.NFC.String(path) }
