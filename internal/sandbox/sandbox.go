@@ -29,6 +29,9 @@ type Spec struct {
 	// a read-only workspace or a ReadOnly path. Each exists, has no link in its path, and
 	// cannot itself be renamed unless a writable directory holds it. Only Paddock's own git gets any.
 	AlsoWritable []string
+	// NoLinks keeps commands from following a symbolic link in the workspace, though they
+	// can still make, read and remove one. It has no effect on macOS or before Linux 5.14.
+	NoLinks bool
 	// ReadOnly lists toolchains and the like. A missing one is left out.
 	ReadOnly []string
 	// Caches are readable. On Linux they also take writes, which only this

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -49,6 +50,7 @@ func (l *login) refresh(ctx context.Context, ask func(context.Context) (variable
 	}
 	l.settings = settings
 	remembered := maps.Clone(settings)
+	maps.DeleteFunc(remembered, func(name, _ string) bool { return slices.Contains(sessionVariables, name) })
 	for _, name := range urlVariables {
 		delete(remembered, name)
 		remembered.add(variables{name: withoutSecrets(settings[name])})
@@ -87,9 +89,10 @@ func (h *Host) askLoginShell(ctx context.Context) (variables, error) {
 	}
 	// Most version managers are set up only in an interactive shell. But that is
 	// also where start-up files ask questions or become a terminal multiplexer.
-	settings, err := h.askShell(ctx, shell, loginTimeout, "-i", "-c")
+	session := h.session(ctx)
+	settings, err := h.askShell(ctx, shell, session, loginTimeout, "-i", "-c")
 	if err != nil {
-		return h.askShell(ctx, shell, loginTimeout, "-c")
+		return h.askShell(ctx, shell, session, loginTimeout, "-c")
 	}
 	return settings, nil
 }
@@ -109,7 +112,7 @@ func accountShell(ctx context.Context, goos string) string {
 	return fallback
 }
 
-func (h *Host) askShell(ctx context.Context, shell string, timeout time.Duration, flags ...string) (variables, error) {
+func (h *Host) askShell(ctx context.Context, shell string, session variables, timeout time.Duration, flags ...string) (variables, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
@@ -126,6 +129,7 @@ func (h *Host) askShell(ctx context.Context, shell string, timeout time.Duration
 	// The shell is not confined, and the inherited PATH may lead into a workspace.
 	env := variables{"HOME": h.home, "SHELL": shell, "TERM": "dumb", "PATH": strings.Join(systemPath, ":")}
 	env.add(variables{"USER": h.userName(), "LOGNAME": h.userName(), "ZDOTDIR": h.inherited["ZDOTDIR"], "XDG_CONFIG_HOME": h.inherited["XDG_CONFIG_HOME"]})
+	env.add(session)
 	cmd.Env = env.list()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

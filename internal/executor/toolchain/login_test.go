@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -53,7 +54,7 @@ func TestOnlyAFirstBareStartWaits(t *testing.T) {
 
 func TestAHungShellIsGivenUp(t *testing.T) {
 	f := newFixture(t, "linux", "~/hang*: #!/bin/sh\nyes")
-	_, err := f.host().askShell(t.Context(), f.expand("~/hang"), 50*time.Millisecond, "-c")
+	_, err := f.host().askShell(t.Context(), f.expand("~/hang"), nil, 50*time.Millisecond, "-c")
 	if err == nil || !strings.Contains(err.Error(), "did not answer") {
 		t.Errorf("got %v", err)
 	}
@@ -72,6 +73,26 @@ func TestTheLoginShellRunsNothingFromTheInheritedPath(t *testing.T) {
 	if said, _ := os.ReadFile(f.expand("~/said")); len(said) == 0 || strings.Contains(string(said), "planted") {
 		t.Errorf("uname said %q", said)
 	}
+}
+
+func TestOnlyTheOperatorsProgramsGetTheAgent(t *testing.T) {
+	f := newFixture(t, "linux", "~/.profile: export SSH_AUTH_SOCK='~/agent'")
+	h := f.host("SHELL=/bin/sh")
+	environ, err := Operator{Host: h, Workspaces: func() []string { return nil }}.Environ(t.Context())
+	must(t, err)
+	f.expectEnv(parseVariables(environ), "SSH_AUTH_SOCK=~/agent")
+	_, env := f.provision(h)
+	f.expectEnv(env, "SSH_AUTH_SOCK=")
+	f.expectEnv(recallLogin(h.state.LoginPath()).known(), "SSH_AUTH_SOCK=")
+}
+
+func TestTheServiceManagerNamesTheSession(t *testing.T) {
+	runtimeDir := "~/run/user/" + strconv.Itoa(os.Getuid())
+	f := newFixture(t, "linux", "~/bin/launchctl*: #!/bin/sh\necho /listeners", "~/usr/bin/systemctl*: #!/bin/sh\necho A=b; echo \"SSH_AUTH_SOCK=$XDG_RUNTIME_DIR/ssh\"")
+	f.expectEnv(askSession(t.Context(), "darwin", f.home), "SSH_AUTH_SOCK=/listeners")
+	f.expectEnv(askSession(t.Context(), "linux", f.home), "SSH_AUTH_SOCK=")
+	f.add(runtimeDir + "/bus")
+	f.expectEnv(askSession(t.Context(), "linux", f.home), "SSH_AUTH_SOCK="+runtimeDir+"/ssh", "DBUS_SESSION_BUS_ADDRESS=unix:path="+runtimeDir+"/bus", "A=")
 }
 
 func TestTheAccountHasAShell(t *testing.T) {

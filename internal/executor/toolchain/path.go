@@ -41,13 +41,14 @@ func (s *survey) addPath(workspace string) []string {
 		if dir == "/usr/bin" && s.goos == "darwin" {
 			path = append(path, s.addAppleTools()...)
 		}
-		if resolved, _ := filepath.EvalSymlinks(dir); s.within(dir, workspace) {
+		switch resolved, _ := filepath.EvalSymlinks(dir); {
+		case s.within(dir, workspace):
 			path = append(path, dir)
-		} else if s.within(resolved, workspace) {
+		case s.within(resolved, workspace):
 			path = append(path, resolved)
-		} else if s.addPathDir(dir) || s.isExposed(dir) {
+		case s.addPathDir(dir), s.isExposed(dir):
 			path = append(path, dir)
-		} else if s.isExposed(resolved) {
+		case s.isExposed(resolved):
 			path = append(path, resolved)
 		}
 	}

@@ -93,7 +93,7 @@ func (h *Host) settingsNow() variables {
 
 // settingNames lists the variables that say where toolchains, caches and registries are. Only urlVariables may hold a secret.
 func settingNames() []string {
-	names := slices.Concat(urlVariables, certificateVariables, []string{
+	names := slices.Concat(urlVariables, certificateVariables, sessionVariables, []string{
 		"PATH", "GOENV", "GOPATH", "GOMODCACHE", "JAVA_HOME", "DEVELOPER_DIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME",
 		"GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOINSECURE", "NPM_CONFIG_USERCONFIG", "PIP_CONFIG_FILE", "PIP_TRUSTED_HOST", "GIT_CONFIG_GLOBAL",
 	})

@@ -137,3 +137,18 @@ func expectedView(path string, masks sandbox.Masks) string {
 	}
 	return sandboxtest.Canary + "+w"
 }
+
+func TestNoLinks(t *testing.T) {
+	f := fixture(t)
+	f.Write("dir/file", ".git/HEAD", "kept/file")
+	f.Must(os.Symlink("file", f.Path("kept/link")))
+	masks := sandbox.Masks{ReadOnly: f.Paths("kept")}
+	attempts := []string{`cat link/file`, `cat kept/link`, `echo x > into/new`}
+	f.Open().Mask(masks)
+	f.Allows(append([]string{`ln -s dir link && ln -s .git into`}, attempts...)...)
+
+	f.Spec.NoLinks = true
+	f.Open().Mask(masks)
+	f.Refuses(attempts...)
+	f.Prints(`ln -s dir other && readlink other && rm other && cat dir/file`, "dir\n"+sandboxtest.Canary)
+}

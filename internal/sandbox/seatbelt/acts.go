@@ -84,7 +84,7 @@ func (m *machine) perform(a act) error {
 	case create:
 		return opened(os.OpenFile(a.Target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600))
 	case runProgram:
-		return exec.Command(a.Target).Run() //nolint:gosec // It is the self-test's own script.
+		return exec.Command(a.Target).Run()
 	case link:
 		return os.Link(a.Target, a.To)
 	case clone:

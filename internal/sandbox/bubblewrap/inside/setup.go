@@ -3,6 +3,7 @@
 package inside
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -22,6 +23,13 @@ func (s *spawner) setUp(setup *wire.Setup) (overlayError string, err error) {
 	// What the host mounts later would arrive writable.
 	if err := propagate("/", unix.MS_PRIVATE); err != nil {
 		return "", err
+	}
+	if setup.NoLinks {
+		// A mask is a copy of the mount beneath it, and so inherits this.
+		err := unix.MountSetattr(unix.AT_FDCWD, setup.Roots[0].Path, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSYMFOLLOW})
+		if err != nil && !errors.Is(err, unix.EINVAL) {
+			return "", fmt.Errorf("stop links in the workspace: %w", err)
+		}
 	}
 	for _, file := range setup.Files {
 		if err := os.WriteFile(file.Path, []byte(file.Content), 0o644); err != nil { //nolint:gosec // These are /etc/passwd and the like.

@@ -49,7 +49,9 @@ type Request struct {
 type Setup struct {
 	// Roots has the workspace first.
 	Roots []Root
-	Files []File
+	// NoLinks is about the workspace.
+	NoLinks bool
+	Files   []File
 	// Sealed mounts become read-only once Files are written.
 	Sealed   []string
 	Overlays []Overlay
