@@ -14,7 +14,10 @@ import (
 	"paddock/internal/socket"
 )
 
-const tooSoon = "That has only just come under the cursor. Look at it, then press the key again."
+const (
+	tooSoon = "That has only just come under the cursor. Read it, then press the key again."
+	working = "Waiting for the executor…"
+)
 
 // outcome is how an action ended.
 type outcome struct {
@@ -46,6 +49,7 @@ func (m *model) answer(id string, act func() (string, error)) tea.Cmd {
 	if m.cursor.id == id {
 		m.cursor.answered = true
 	}
+	m.say(working)
 	return func() tea.Msg {
 		text, err := act()
 		return outcome{on: id, text: text, err: err}
@@ -127,6 +131,7 @@ func (m *model) resume() tea.Cmd {
 	}
 	return m.withPassphrase("resume", func() tea.Cmd {
 		ctx := socket.WithPassphrase(m.ctx, m.passphrase)
+		m.say(working)
 		return func() tea.Msg {
 			_, err := m.admin.Resume(ctx, &pb.ResumeRequest{})
 			return outcome{text: "Calls are accepted again.", err: err}

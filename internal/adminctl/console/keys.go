@@ -15,6 +15,8 @@ import (
 // burstGap tells keys from text: some terminals do not mark a paste, and its characters come faster than this.
 const burstGap = 50 * time.Millisecond
 
+const pasted = "Pasted text is ignored."
+
 // typed is the latest character, which is a command only if no other comes with it.
 type typed struct {
 	key string
@@ -45,7 +47,8 @@ type unlocked struct {
 
 func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 	name, hurried := key.String(), m.now().Sub(m.typed.at) < burstGap
-	m.typed.at = m.now()
+	// However fast the kill key repeats, it is no paste.
+	m.typed.at, m.typed.burst = m.now(), hurried && (m.typed.burst || name != "K" || m.typed.key != "K")
 	switch {
 	case name == "ctrl+c":
 		return tea.Quit
@@ -55,9 +58,7 @@ func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 		return m.edit(key)
 	case key.Text == "":
 		m.navigate(name)
-	case hurried && (m.typed.burst || name != m.typed.key):
-		m.typed.burst = true
-	case !m.typed.waiting:
+	case !m.typed.waiting && !m.typed.burst:
 		m.typed = typed{key: name, at: m.now(), on: m.cursor.id, waiting: true}
 		return tea.Tick(burstGap, func(time.Time) tea.Msg { return keyAlone{} })
 	}
@@ -82,7 +83,7 @@ func (m *model) navigate(name string) {
 func (m *model) release() tea.Cmd {
 	m.typed.waiting = false
 	if m.typed.burst {
-		m.say("Pasted text is ignored.")
+		m.say(pasted)
 		return nil
 	}
 	m.navigate(m.typed.key)
@@ -121,7 +122,7 @@ func (m *model) release() tea.Cmd {
 
 func (m *model) paste(text string) {
 	if m.prompt == nil {
-		m.say("Pasted text is ignored.")
+		m.say(pasted)
 	} else if !m.prompt.checking {
 		m.prompt.text += text
 	}

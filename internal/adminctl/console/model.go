@@ -32,8 +32,9 @@ type model struct {
 	activity *pb.GetActivityResponse
 	trouble  error
 	recent   []*pb.AuditRecord
-	// killed outlasts the executor, as the latch does.
-	killed bool
+	// These two outlast the executor, as the latch and the registry do.
+	killed     bool
+	workspaces []*pb.Workspace
 
 	cursor     cursor
 	typed      typed
@@ -73,6 +74,9 @@ func (m *model) poll(after time.Duration) tea.Cmd {
 	})
 }
 
+// routine are the actions that say nothing new unless they fail.
+var routine = []string{"open_session", "approval_requested", "unlock"}
+
 // finished is one record for each thing that has happened, newest first. An outcome takes its intent's arguments.
 func finished(entries []*pb.AuditEntry) (records []*pb.AuditRecord) {
 	intended := map[string]string{}
@@ -80,6 +84,9 @@ func finished(entries []*pb.AuditEntry) (records []*pb.AuditRecord) {
 		record := entry.GetRecord()
 		if record.GetKind() == pb.AuditKind_AUDIT_KIND_INTENT {
 			intended[record.GetRequestId()] = record.GetArguments()
+			continue
+		}
+		if record.GetError() == pb.ErrorCode_ERROR_CODE_UNSPECIFIED && slices.Contains(routine, record.GetAction()) {
 			continue
 		}
 		record.Arguments = cmp.Or(record.GetArguments(), intended[record.GetRequestId()])
@@ -119,12 +126,12 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 
 func (m *model) observe(look polled) {
 	before := m.selectable()
-	// Why the executor could not start says more than that it is not there.
-	if m.trouble == nil || errors.Is(m.trouble, errHung) || !errors.Is(look.err, errGone) {
-		m.trouble = look.err
+	// Why the executor could not start is said only once, and must stay long enough to be read.
+	if m.trouble = look.err; look.err != nil && !errors.Is(look.err, errGone) && !errors.Is(look.err, errHung) {
+		m.complain(look.err)
 	}
 	if m.activity = look.activity; look.err == nil {
-		m.killed = look.activity.GetKilled()
+		m.killed, m.workspaces = look.activity.GetKilled(), look.activity.GetWorkspaces()
 	}
 	if look.recent != nil {
 		m.recent = look.recent

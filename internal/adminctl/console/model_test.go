@@ -62,10 +62,12 @@ func (d *desk) waiting(ids ...string) {
 // hit presses the characters of text at one instant.
 func (d *desk) hit(text string) {
 	for _, r := range text {
-		d.Update(tea.KeyPressMsg{Code: r, Text: string(r)})
+		d.Update(tea.KeyPressMsg{Code: r, Text: strings.Trim(string(r), "\r")})
 	}
 	d.wait(burstGap)
-	d.deliver(keyAlone{})
+	if d.typed.waiting {
+		d.deliver(keyAlone{})
+	}
 }
 
 func (d *desk) deliver(msg tea.Msg) {
@@ -129,6 +131,9 @@ func TestAKeyApprovesOnlyWhatItWasMeantFor(t *testing.T) {
 			d.wait(settleTime)
 			d.hit("a Kid")
 			d.hit("Kat")
+			d.hit("aa")
+			d.hit("a\r")
+			d.hit("\ra")
 		},
 		"a window that hid it": func(d *desk) {
 			d.Update(tea.WindowSizeMsg{Width: 20, Height: 5})
@@ -152,6 +157,15 @@ func TestAKeyApprovesOnlyWhatItWasMeantFor(t *testing.T) {
 			d.hit("a")
 			d.expect(t, "Approve b")
 		})
+	}
+}
+
+func TestAHammeredKillKeyKillsAndLocks(t *testing.T) {
+	d := newDesk(80, 24)
+	d.hit("KKKK")
+	d.expect(t, "kill")
+	if d.passphrase != "" || !d.killed {
+		t.Fatal("a stray key could resume")
 	}
 }
 

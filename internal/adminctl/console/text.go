@@ -1,6 +1,7 @@
 package console
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -84,6 +85,24 @@ func wrap(text string, width int) (lines []string) {
 		}
 		lines, text = append(lines, text[:end]), text[end:]
 	}
+}
+
+// brief words a JSON object as name=value pairs. Other text, such as a shortened object, stays as it is.
+func brief(object string) string {
+	decoder := json.NewDecoder(strings.NewReader(object))
+	if open, _ := decoder.Token(); open != json.Delim('{') {
+		return object
+	}
+	var pairs []string
+	for decoder.More() {
+		var value json.RawMessage
+		name, err := decoder.Token()
+		if err != nil || decoder.Decode(&value) != nil {
+			return object
+		}
+		pairs = append(pairs, fmt.Sprintf("%s=%s", name, value))
+	}
+	return strings.Join(pairs, " ")
 }
 
 // rule is a heading across the window, with a remark at its right end if that fits.

@@ -55,7 +55,7 @@ func (m *model) summary(request *pb.ApprovalRequest) (lines []string) {
 	for _, text := range request.GetSummary() {
 		add(text, func(line ...string) string { return line[0] })
 	}
-	add("grants: "+display.Allows(request.GetKind(), request.GetParams()), bold.Render)
+	add("grants: "+display.Allows(request.GetKind(), request.GetParams()), faint.Render)
 	add(display.Origin(request), faint.Render)
 	return lines
 }
@@ -80,7 +80,7 @@ func (m *model) View() tea.View {
 }
 
 func (m *model) screen() []string {
-	plan, name := m.layout(), display.Names(m.activity.GetWorkspaces())
+	plan, name := m.layout(), display.Names(m.workspaces)
 	state := faint.Render("locked ")
 	if m.passphrase != "" {
 		state = warn.Render("unlocked ")
@@ -99,10 +99,10 @@ func (m *model) status() string {
 		words = append(words, alarm.Render(" KILL SWITCH THROWN "))
 	}
 	switch {
-	case errors.Is(m.trouble, errHung):
-		words = append(words, bad.Render("not answering"))
-	case m.trouble != nil:
+	case errors.Is(m.trouble, errGone):
 		words = append(words, bad.Render("no executor"))
+	case m.trouble != nil:
+		words = append(words, bad.Render("not answering"))
 	case m.activity == nil:
 		words = append(words, faint.Render("connecting…"))
 	case !m.killed:
@@ -192,16 +192,16 @@ func (m *model) callPane(height int, name func(string) string) []string {
 	for _, call := range slices.Backward(m.activity.GetCalls()) {
 		started := call.GetStarted().AsTime()
 		state := cell{"running " + strings.TrimSpace(age(m.now().Sub(started))), &accent}
-		add(started, call.GetWorkspaceId(), call.GetTool(), state, call.GetArguments())
+		add(started, call.GetWorkspaceId(), call.GetTool(), state, brief(call.GetArguments()))
 	}
-	for _, record := range m.recent {
+	for _, record := range m.recent[:min(len(m.recent), height)] {
 		state := cell{"ok", &good}
 		if code := record.GetError(); code == fault.ApprovalRequired {
 			state = cell{"held", &warn}
 		} else if code != pb.ErrorCode_ERROR_CODE_UNSPECIFIED {
 			state = cell{tool.Name(code), &bad}
 		}
-		detail := cmp.Or(strings.TrimPrefix(record.GetArguments(), "{}"), record.GetMessage())
+		detail := cmp.Or(brief(record.GetArguments()), record.GetMessage())
 		add(record.GetTime().AsTime(), record.GetWorkspaceId(), record.GetAction(), state, detail)
 	}
 	lines := append([]string{rule(bold.Render("Calls"), "", m.width)}, table(rows, -1, m.width)...)
@@ -256,11 +256,11 @@ func (m *model) keys() (line string) {
 	offer(onRequest, "t", "for "+display.Duration(m.config.Term))
 	offer(onRequest, "d", "deny")
 	offer(m.job() != nil, "s", "stop job")
-	offer(m.killed, "r", "resume")
+	offer(m.killed && m.activity != nil, "r", "resume")
 	offer(m.width >= 2*minWidth, "K", "kill switch")
 	offer(m.width < 2*minWidth, "K", "kill")
 	offer(len(m.selectable()) > 0, "↑↓", "select")
-	offer(m.passphrase == "", "u", "unlock")
+	offer(m.passphrase == "" && m.activity != nil, "u", "unlock")
 	offer(m.passphrase != "", "l", "lock")
 	offer(true, "q", "quit")
 	return line
