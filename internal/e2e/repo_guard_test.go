@@ -94,11 +94,13 @@ func TestGitNeverTakesAHiddenFile(t *testing.T) {
 func TestGitKeepsATrackedHiddenFileToItself(t *testing.T) {
 	t.Parallel()
 	g, secret := newRepo(rig.New(t), "a.txt"), marker()
-	g.Admin("workspace", "add", g.Workspace, "--hide", "private", "--hide", "*.db")
+	g.Admin("workspace", "add", g.Workspace, "--hide", "private", "--hide", "*.db", "--hide", "vault")
+	g.Write("new/vault/key", secret)
 	g.commit("private/plan="+secret, "data.db="+secret)
 	g.onBranch("side", "side.txt")
 	g.Write("a.txt", "changed\n")
 	wantEqual(t, g.read("status -s"), " M a.txt\n")
+	g.Write("new/notes", "n")
 	wantEqual(t, g.read("log --format=%s"), "add private/plan\nadd a.txt\n")
 	wantEqual(t, g.read("show HEAD:a.txt"), "a.txt\n")
 	blob, tree := strings.TrimSpace(g.Git("rev-parse", "HEAD:data.db")), strings.TrimSpace(g.Git("rev-parse", "HEAD:private"))
@@ -111,8 +113,8 @@ func TestGitKeepsATrackedHiddenFileToItself(t *testing.T) {
 	}
 	g.refuses("denied", "is hidden", "rm --cached data.db", "switch --detach HEAD~1", "revert HEAD")
 	g.refuses("not_found", "no commit", "tag leak HEAD:data.db")
-	g.write("stash", "stash pop", "commit -am x", "merge side", "add -A", "rm --cached -r .", "reset")
-	wantEqual(t, g.Git("status", "-s")+g.Git("show", "HEAD:data.db")+g.Read("private/plan"), secret+secret)
+	g.write("stash", "stash pop", "stash -u", "stash pop", "commit -am x", "merge side", "add -A", "commit -m y", "rm --cached -r .", "reset")
+	wantEqual(t, g.Git("status", "-s")+g.Git("show", "HEAD:data.db")+g.Read("private/plan"), "?? new/vault/\n"+secret+secret)
 }
 
 func TestGitNeedsApprovalToChangeAProtectedPath(t *testing.T) {

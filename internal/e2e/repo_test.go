@@ -237,11 +237,19 @@ func TestGitWritesTakeTurns(t *testing.T) {
 	g.refuses("conflict", "index.lock", "add .")
 	g.Must(os.Remove(lock))
 
-	// Git waits at this pipe with the index locked, until the kill switch ends it.
+	// Git waits at this pipe with the index locked, until a crash or the kill switch ends it.
 	g.Write("sub/x", "x")
 	g.Must(syscall.Mkfifo(g.Path("sub/.gitignore"), 0o644))
-	stuck := g.client().Send(repoWrite("add sub"))
-	g.WaitFor("git to take its lock", func() bool { return g.Exists(".git/index.paddock.lock") })
+	stick := func() int {
+		id := g.client().Send(repoWrite("add sub"))
+		g.WaitFor("git to take its lock", func() bool { return g.Exists(".git/index.paddock.lock") })
+		return id
+	}
+	crashed := stick()
+	g.Crash()
+	g.client().Reply(crashed)
+	g.write("add file0")
+	stuck := stick()
 	g.Admin("kill")
 	wantEqual(t, g.client().Reply(stuck).IsError, true)
 	left, err := filepath.Glob(g.Path(".git/index.*"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"paddock/internal/fault"
@@ -111,18 +113,30 @@ func (r *Runner) Draft(ctx context.Context) (*Draft, error) {
 		lock, err := os.OpenFile(d.lock, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 		switch {
 		case err == nil:
-			if err := errors.Join(lock.Close(), d.clear(), copyIndex(index, d.path())); err != nil {
+			_, err = fmt.Fprintf(lock, lockOwner, os.Getpid())
+			if err := errors.Join(err, lock.Close(), d.clear(), copyIndex(index, d.path())); err != nil {
 				d.Discard()
 				return nil, err
 			}
 			return d, nil
 		case !errors.Is(err, fs.ErrExist):
 			return nil, err
+		case abandoned(d.lock) && os.Remove(d.lock) == nil:
 		case ctx.Err() != nil || time.Now().After(deadline):
 			return nil, fault.New(fault.Conflict, "another git process holds %s", d.lock).
 				WithHint("try again; if no git is running, the operator can delete that file")
 		}
 	}
+}
+
+// lockOwner is what a draft writes in the lock.
+const lockOwner = "paddock %d\n"
+
+// abandoned reports whether a lock is a draft's, of an executor that has died.
+func abandoned(lock string) bool {
+	var pid int
+	_, err := fmt.Sscanf(string(readSmall(lock)), lockOwner, &pid)
+	return err == nil && pid > 0 && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
 }
 
 func (d *Draft) path() string { return d.index + ".paddock" }

@@ -12,9 +12,12 @@ import (
 	"paddock/internal/fault"
 )
 
-// literal is the pathspec of rel alone, and excluded the one that leaves it out.
-func (s *session) literal(rel string) string  { return ":(top,literal)" + s.prefix + rel }
-func (s *session) excluded(rel string) string { return ":(top,literal,exclude)" + s.prefix + rel }
+// literal is the pathspec of rel alone.
+func (s *session) literal(rel string) string { return ":(top,literal)" + s.prefix + rel }
+
+// anyCase is literal for a disk that may ignore letter case, and excluded leaves that out.
+func (s *session) anyCase(rel string) string  { return ":(top,literal,icase)" + s.prefix + rel }
+func (s *session) excluded(rel string) string { return ":(top,literal,icase,exclude)" + s.prefix + rel }
 
 func each(rels []string, spec func(string) string) (specs []string) {
 	for _, rel := range rels {
@@ -83,14 +86,15 @@ func (s *session) hiddenAmong(ctx context.Context, options ...string) ([]string,
 	if len(hidden) == 0 {
 		return nil, nil
 	}
-	out, err := s.ask(ctx, nil, slices.Concat([]string{"ls-files", "-z", "--full-name"}, options, []string{"--"}, each(hidden, s.literal))...)
+	// A hidden directory cannot be listed, so it must count by itself.
+	out, err := s.ask(ctx, nil, slices.Concat([]string{"ls-files", "-z", "--full-name", "--directory"}, options, []string{"--"}, each(hidden, s.anyCase))...)
 	found := map[string]bool{}
 	for _, path := range records(out) {
-		for rel := strings.TrimPrefix(path, s.prefix); rel != ""; rel = rel[:max(strings.LastIndexByte(rel, '/'), 0)] {
-			found[composed(rel)] = true
+		for ; path != ""; path = path[:max(strings.LastIndexByte(path, '/'), 0)] {
+			found[folded(path)] = true
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(hidden), func(rel string) bool { return !found[composed(rel)] }), err
+	return slices.DeleteFunc(slices.Clone(hidden), func(rel string) bool { return !found[folded(s.prefix+rel)] }), err
 }
 
 // hiddenInHistory gives the hidden paths that commits may hold. Only the operator's own patterns and rules hide such.
@@ -262,3 +266,5 @@ func (s *session) kindOf(ctx context.Context, operand string) (string, error) {
 
 // composed is a path as git spells it on macOS, where the disk may hold it decomposed.
 func composed(path string) string { return norm.NFC.String(path) }
+
+func folded(path string) string { return strings.ToLower(composed(path)) }

@@ -170,7 +170,7 @@ func (w *writer) checkStagedInside(ctx context.Context, draft *git.Draft) error 
 	if w.prefix == "" {
 		return nil
 	}
-	outside, err := w.diff(ctx, draft.Env, "diff-index", "--cached", w.base, "--", ":/", w.excluded(""))
+	outside, err := w.diff(ctx, draft.Env, "diff-index", "--cached", w.base, "--", ":/", ":(top,literal,exclude)"+w.prefix)
 	if err == nil && len(outside) > 0 {
 		return fault.New(fault.Conflict, "changes outside the workspace are staged, and would be committed too").WithHint(`name the paths to commit, such as "."`)
 	}

@@ -134,9 +134,7 @@ func (w *writer) checkObstacles(ctx context.Context, changes []change) error {
 	}
 	maps.DeleteFunc(inTheWay, func(_ string, is bool) bool { return !is })
 	for rels := range slices.Chunk(slices.Sorted(maps.Keys(inTheWay)), 200) {
-		// In any letter case, since the disk may ignore it.
-		specs := each(rels, func(rel string) string { return ":(top,literal,icase)" + rel })
-		out, err := w.ask(ctx, nil, append([]string{"ls-files", "-z", "--full-name", "--others", "--"}, specs...)...)
+		out, err := w.ask(ctx, nil, append([]string{"ls-files", "-z", "--full-name", "--others", "--"}, each(rels, w.anyCase)...)...)
 		if err != nil {
 			return err
 		}

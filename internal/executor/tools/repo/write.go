@@ -210,7 +210,7 @@ func (w *writer) without(rels []string) *sandbox.Masks {
 
 // beneath reports whether path is dir or lies in it, on a disk that may ignore letter case and Unicode form.
 func beneath(path, dir string) bool {
-	return strings.HasPrefix(strings.ToLower(composed(path))+"/", strings.ToLower(composed(dir))+"/")
+	return strings.HasPrefix(folded(path)+"/", folded(dir)+"/")
 }
 
 func (service Service) init(ctx context.Context, command *allow.Command, cwd string) (*pb.WriteGitResponse, error) {
