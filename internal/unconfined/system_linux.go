@@ -12,7 +12,7 @@ import (
 )
 
 // ownProgram still names the running program after an upgrade has replaced its file.
-func ownProgram() (string, error) { return "/proc/self/exe", nil } //nolint:unparam // It can fail on macOS.
+func ownProgram() (string, error) { return "/proc/self/exe", nil }
 
 // adoptOrphans keeps every process that the caller starts among its descendants.
 func adoptOrphans() bool { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil }

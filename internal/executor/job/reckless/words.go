@@ -23,12 +23,12 @@ var escaped = regexp.MustCompile(`(?s)\\(.)`)
 
 func (s *shell) lookUp(name string) string {
 	value, ok := s.set[name]
-	if name == "PWD" {
+	switch {
+	case name == "PWD":
 		value, ok = s.dir, true
-	} else if !ok && len(s.set) < maxVariables {
+	// Once assignments are no longer remembered, any variable may have changed.
+	case !ok && (len(s.set) < maxVariables || name == "HOME"):
 		value, ok = s.inherited[name]
-	} else if !ok && name == "HOME" {
-		value, ok = s.home, true
 	}
 	if !ok || len(value) > maxValueBytes {
 		return unknown
