@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"paddock/internal/e2e/rig"
 	"paddock/internal/pb"
 )
@@ -43,6 +45,32 @@ func TestTheAuditLogHoldsActsAndNoContents(t *testing.T) {
 
 	r.Admin("stop")
 	wantNotIn(t, r.Read(r.State.Store()), content, token, rig.Passphrase)
+}
+
+func TestTheAuditLogHasEveryEditedFileAndNoLine(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	c := r.Connect()
+	has, sought := marker(), marker()
+	r.Write("a.txt", "the first line is "+has+"\n")
+	for _, request := range []proto.Message{
+		&pb.EditFilesRequest{Edits: []*pb.Edit{{Path: "a.txt", Old: "the first line is " + sought, New: new("x")}}},
+		&pb.PatchFilesRequest{Patch: "--- a/a.txt\n+++ b/a.txt\n@@\n-the first line is " + sought + "\n+x\n"},
+	} {
+		wantIn(t, c.Fails("conflict", request).Hint, has, sought)
+	}
+
+	const files = 300
+	var patch strings.Builder
+	for i := range files {
+		fmt.Fprintf(&patch, "*** Add File: new%d\n+x\n", i)
+	}
+	reply := c.OK(&pb.PatchFilesRequest{Patch: patch.String()})
+	wantIn(t, reply.Text, "more_files")
+	wantNotIn(t, reply.Text, "other_files")
+	all := r.Admin("audit", "export")
+	wantEqual(t, strings.Count(all, `"path":"new`), files)
+	wantNotIn(t, all, has, sought)
 }
 
 func TestVerifyFindsAnEditAndARollback(t *testing.T) {

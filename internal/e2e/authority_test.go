@@ -29,6 +29,9 @@ func sample(descriptor protoreflect.MessageDescriptor) proto.Message {
 	for i := range descriptor.Fields().Len() {
 		switch field := descriptor.Fields().Get(i); {
 		case !tool.Argument(field).GetRequired():
+		case field.IsList() && field.Message() == nil:
+			// Both of git's tools take this.
+			message.Mutable(field).List().Append(protoreflect.ValueOfString("branch"))
 		case field.IsList():
 			message.Mutable(field).List().Append(protoreflect.ValueOfMessage(sample(field.Message()).ProtoReflect()))
 		case field.Enum() != nil:

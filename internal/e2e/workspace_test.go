@@ -71,6 +71,23 @@ func TestAClientRevivesNothing(t *testing.T) {
 	wantEqual(t, c.ShellOK("touch new 2>/dev/null; ls"), "kept\n")
 }
 
+func TestAClientCannotOverlapAWorkspace(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	passphrase := r.SetPassphrase()
+	r.Write("web/page", "")
+	both := []string{"--workspace", r.Path("web"), "--workspace", r.Workspace}
+	c := r.Connect(both...)
+	c.OK(&pb.ReadFileRequest{Path: "web/page"})
+	wantIn(t, c.OK(&pb.DescribeWorkspacesRequest{}).Text, "overlap", "adminctl workspace add "+r.Path("web"))
+
+	r.Admin("workspace", "remove", r.Workspace)
+	wantIn(t, r.Connect(both[:2]...).Fails("denied", &pb.ListFilesRequest{}).Message, "was removed")
+	r.Admin("workspace", "add", r.Workspace)
+	r.Admin("workspace", "add", r.Path("web"), passphrase)
+	r.Connect(both...).OK(&pb.ReadFileRequest{Workspace: "web", Path: "page"})
+}
+
 func TestAScratchWorkspaceIsDisposable(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
