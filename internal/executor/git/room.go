@@ -32,7 +32,9 @@ type room struct {
 }
 
 func newRoom(config *Config, suffix string, write Write) *room {
-	spec := sandbox.Spec{Dir: config.SandboxDir + suffix, Workspace: config.Workspace, Writable: write == WriteTree, Deny: config.Deny}
+	spec := sandbox.Spec{Dir: config.SandboxDir + suffix, Workspace: config.Workspace, Deny: config.Deny}
+	// A live job could swap a directory for a link into .git, between git's check and its write.
+	spec.Writable, spec.NoLinks = write == WriteTree, write == WriteTree
 	// A linked worktree's own git directory lies within the common one.
 	common := config.Repository.GetCommonDir()
 	outside := !paths.Within(common, config.Workspace)
