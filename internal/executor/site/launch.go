@@ -25,6 +25,7 @@ type box struct {
 	// env is for a job with no network, and online, once known, for the others.
 	env    []string
 	online atomic.Pointer[[]string]
+	jobs   atomic.Int32
 }
 
 func (b *box) alive() bool {
@@ -57,6 +58,7 @@ func (s *Site) launch(ctx context.Context, use sandboxUse, grants call.Grants, c
 	s.users.Add(1)
 	settle := func() []string {
 		defer s.Release()
+		defer b.jobs.Add(-1)
 		return end()
 	}
 	var access *access
@@ -88,7 +90,7 @@ func (s *Site) launch(ctx context.Context, use sandboxUse, grants call.Grants, c
 }
 
 // prepare returns the sandbox with current masks. If end is set, even beside an
-// error, the guard counts a job as live until it is called.
+// error, the guard and the sandbox count a job as live until it is called.
 func (s *Site) prepare(ctx context.Context, use sandboxUse) (b *box, end func() (notes []string), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -107,9 +109,11 @@ func (s *Site) prepare(ctx context.Context, use sandboxUse) (b *box, end func() 
 			stop()
 			return nil
 		}
-		if view, err = s.Guard.Sync(ctx); err != nil {
-			return nil, end, err
-		}
+		view, err = s.Guard.Sync(ctx)
+	}
+	b.jobs.Add(1)
+	if err != nil {
+		return b, end, err
 	}
 	// A failure closes the sandbox around other callers' jobs, so this call's cancellation must not cause one.
 	return b, end, b.Mask(s.ctx, view.Masks())
@@ -139,7 +143,8 @@ func (s *Site) box(ctx context.Context, use sandboxUse) (*box, error) {
 		return nil, s.closing
 	}
 	if b := s.boxes[use]; b != nil {
-		if b.alive() {
+		// An idle sandbox starts afresh for a program that the operator has installed since.
+		if b.alive() && (b.jobs.Load() > 0 || !s.config.Host.Outdated(ctx, sandboxDir(s.config.State, s.ws, use), s.otherWorkspaces())) {
 			return b, nil
 		}
 		s.report(b.Close())
