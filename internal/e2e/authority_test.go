@@ -30,8 +30,11 @@ func sample(descriptor protoreflect.MessageDescriptor) proto.Message {
 		switch field := descriptor.Fields().Get(i); {
 		case !tool.Argument(field).GetRequired():
 		case field.IsList() && field.Message() == nil:
-			// Both of git's tools take this.
-			message.Mutable(field).List().Append(protoreflect.ValueOfString("branch"))
+			subcommand := "status"
+			if descriptor.Name() == "WriteGitRequest" {
+				subcommand = "stash"
+			}
+			message.Mutable(field).List().Append(protoreflect.ValueOfString(subcommand))
 		case field.IsList():
 			message.Mutable(field).List().Append(protoreflect.ValueOfMessage(sample(field.Message()).ProtoReflect()))
 		case field.Enum() != nil:

@@ -199,6 +199,7 @@ func TestALaterAllowOnAPathLiftsAnAskOnTheTool(t *testing.T) {
 	passphrase := r.SetPassphrase()
 	r.Write(".ignore", "*.tmp\n")
 	r.Write("docs/a.tmp", "")
+	r.Admin("workspace", "add", r.Workspace)
 	c := r.Connect()
 	r.Admin("workspace", "set", r.Workspace, "--ask", "file_*")
 	r.Admin("workspace", "set", r.Workspace, "--allow", "file_*:docs/**", passphrase)

@@ -181,6 +181,10 @@ func TestAHostJobEndsOnTheHostToo(t *testing.T) {
 		{"", "exited", func(string) { r.Must(os.WriteFile(filepath.Join(h.dir, "go"), nil, 0o600)) }},
 		{"trap '' TERM; ", "stopped", func(job string) { c.OK(&pb.StopJobRequest{JobId: job}) }},
 		{"", "interrupted", func(string) { r.Crash() }},
+		{"", "stopped", func(string) {
+			r.Admin("workspace", "set", r.Workspace, "--deny-host", h.address)
+			r.Admin("workspace", "set", r.Workspace, "--undeny-host", h.address, passphrase)
+		}},
 		{"", "stopped", func(string) { r.Admin("grant", "revoke", grant) }},
 	} {
 		name := marker()

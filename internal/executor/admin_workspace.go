@@ -53,11 +53,7 @@ func (e *executor) settingsChanged(before, after *pb.Workspace) {
 		return
 	}
 	e.sites.Refresh(after.GetId())
-	if !after.GetSettings().GetTrustedHost() {
-		e.jobs.EndAll(func(j *pb.Job) bool {
-			return j.GetWorkspaceId() == after.GetId() && j.GetProfile() == pb.JobProfile_JOB_PROFILE_TRUSTED_HOST
-		}, pb.JobState_JOB_STATE_STOPPED, "the operator turned trusted-host off")()
-	}
+	e.jobs.Review(after)
 }
 
 func (a admin) RemoveWorkspace(_ context.Context, req *pb.RemoveWorkspaceRequest) (*pb.RemoveWorkspaceResponse, error) {

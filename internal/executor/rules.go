@@ -117,7 +117,12 @@ func (e *executor) approved(
 	if err != nil {
 		return nil, err
 	}
-	ctx, stop := hold.Bind(ctx)
+	whileRunning := *hold
+	p.call.KeepApproval = func() *call.Hold {
+		whileRunning.Release = func() {}
+		return hold
+	}
+	ctx, stop := whileRunning.Bind(ctx)
 	defer stop()
 	reply, err := handler(ctx)
 	if err != nil && errors.Is(context.Cause(ctx), call.ErrGrantEnded) {

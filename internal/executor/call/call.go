@@ -39,6 +39,9 @@ type Call struct {
 	Launch job.Launch
 	// Grants are the caller's, in Workspace.
 	Grants Grants
+	// KeepApproval is set if a rule held the call for approval. It hands over that
+	// use of the grant, for a job that outlives the call and must then release it.
+	KeepApproval func() *Hold
 	// Alone runs use with the workspace to itself, its jobs ended. Afterwards the
 	// four above must not be used, and the handler's context is cancelled.
 	Alone func(use func(context.Context, *git.Runner, *guard.Guard) error) error

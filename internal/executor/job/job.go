@@ -22,6 +22,8 @@ type Job struct {
 	done   chan struct{}
 	// started stands for the job's first record in the store.
 	started store.Ticket
+	// permitted may be nil.
+	permitted func(*pb.Workspace) error
 
 	mu sync.Mutex
 	// cancelLaunch is set while the command starts, and process while it runs.

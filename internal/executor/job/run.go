@@ -44,6 +44,8 @@ type Spec struct {
 	// One of these two marks a job whose Launch has no sandbox.
 	Profile pb.JobProfile
 	Host    string
+	// Permitted, if set, says why the job may not go on under a workspace's new settings.
+	Permitted func(*pb.Workspace) error
 	// Title is the command as it is stored and listed.
 	Title string
 	// Timeout is the workspace's default when zero.
@@ -139,7 +141,7 @@ func (t *Table) admit(spec *Spec, cancelLaunch context.CancelFunc) (*Job, error)
 		WorkspaceId: workspace.GetId(), WorkspacePath: workspace.GetPath(), Cwd: spec.Dir, ReadOnly: workspace.GetSettings().GetReadOnly(),
 		State: pb.JobState_JOB_STATE_RUNNING, Started: timestamppb.Now(), LogBytes: limits.GetLogBytes(),
 	}, output.New(t.logPath(id), int64(limits.GetLogBytes())))
-	j.cancelLaunch = cancelLaunch
+	j.cancelLaunch, j.permitted = cancelLaunch, spec.Permitted
 	t.jobs[id] = j
 	t.live[workspace.GetId()]++
 	return j, nil
@@ -168,7 +170,7 @@ func (t *Table) release(j *Job, record *pb.Job) {
 func (t *Table) supervise(j *Job, spec *Spec, launched Launched, pipes *pipes) {
 	t.enforceTimeout(j, spec, t.uptime()+spec.Timeout)
 	if launched.Revoked != nil {
-		go j.endOn(launched.Revoked)
+		go j.EndOn(launched.Revoked)
 	}
 	exit := launched.Wait()
 	how := j.attach(nil)
@@ -196,7 +198,8 @@ func (t *Table) supervise(j *Job, spec *Spec, launched Launched, pipes *pipes) {
 	close(j.done)
 }
 
-func (j *Job) endOn(revoked <-chan struct{}) {
+// EndOn waits for the job's end, and brings it about if a grant that it relies on ends first.
+func (j *Job) EndOn(revoked <-chan struct{}) {
 	select {
 	case <-revoked:
 		j.end(ending{pb.JobState_JOB_STATE_STOPPED, "a grant that it relied on was revoked or expired", "run the command again to ask the operator for a new one"}, 0)

@@ -212,3 +212,19 @@ func (t *Table) EndAll(match func(*pb.Job) bool, state pb.JobState, reason strin
 		return len(all)
 	}
 }
+
+// Review kills the jobs that a workspace's new settings do not permit, and returns once they have ended.
+func (t *Table) Review(ws *pb.Workspace) {
+	t.mu.Lock()
+	all := slices.Collect(maps.Values(t.jobs))
+	t.mu.Unlock()
+	for _, j := range all {
+		if j.isDone() || j.permitted == nil || j.Record().GetWorkspaceId() != ws.GetId() {
+			continue
+		}
+		if err := j.permitted(ws); err != nil {
+			j.end(ending{state: pb.JobState_JOB_STATE_STOPPED, reason: "the operator changed the settings: " + fault.From(err).Message}, 0)
+			defer func() { <-j.done }()
+		}
+	}
+}

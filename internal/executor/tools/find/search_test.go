@@ -177,11 +177,13 @@ func TestOutOfTime(t *testing.T) {
 	same(t, reply.GetText()+listed(t, f, &pb.ListFilesRequest{Cursor: reply.GetNextCursor()}).GetText(), "a\nb\n")
 }
 
+// openDescriptors counts those of files and directories.
 func openDescriptors(t *testing.T) int {
 	t.Helper()
 	count := 0
 	for fd := range 1024 {
-		if _, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil {
+		var stat unix.Stat_t
+		if unix.Fstat(fd, &stat) == nil && (stat.Mode&unix.S_IFMT == unix.S_IFDIR || stat.Mode&unix.S_IFMT == unix.S_IFREG) {
 			count++
 		}
 	}
@@ -195,6 +197,9 @@ func TestWideAndDeepTrees(t *testing.T) {
 		tree[fmt.Sprintf("w/%d/f", i)] = "hit"
 	}
 	f := tooltest.New(t, tree)
+	// The guard's first scan must not be counted.
+	_, err := f.Guard.Sync(f.Ctx)
+	must(t, err)
 	var limit unix.Rlimit
 	must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
 	before := openDescriptors(t)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"paddock/internal/executor/call"
 	"paddock/internal/executor/egress"
@@ -48,7 +49,7 @@ func (s Service) startTrusted(ctx context.Context, c *call.Call, spec job.Spec) 
 			home = value
 		}
 	}
-	spec.Env, spec.Profile = append(env, spec.Env...), pb.JobProfile_JOB_PROFILE_TRUSTED_HOST
+	spec.Env, spec.Profile, spec.Permitted = append(env, spec.Env...), pb.JobProfile_JOB_PROFILE_TRUSTED_HOST, checkTrusted
 	if err := checkHarm(c.Workspace, reckless.Command{Argv: spec.Argv, Env: spec.Env, Dir: spec.Dir, Home: home, Stdin: spec.Stdin}); err != nil {
 		return nil, err
 	}
@@ -112,7 +113,7 @@ func (s Service) startRemote(ctx context.Context, c *call.Call, request *pb.RunJ
 	// All that can refuse the job comes before the operator is asked, and before a use of the grant is spent.
 	if err := cmp.Or(
 		checkHarm(c.Workspace, reckless.Command{Argv: spec.Argv, Env: spec.Env, Dir: command.WorkDir(remoteHome), Home: remoteHome, Stdin: spec.Stdin}),
-		checkDestination(c.Workspace, host.Name, cmp.Or(host.Port, ssh.DefaultPort)),
+		checkDestination(c.Workspace, host),
 		s.Table.Check(&spec),
 	); err != nil {
 		return nil, err
@@ -133,13 +134,20 @@ func (s Service) startRemote(ctx context.Context, c *call.Call, request *pb.RunJ
 		return nil, err
 	}
 	spec.Host, spec.Dir, spec.Stdin, spec.HoldStdin = host.String(), command.Dir, command.Script(), true
+	// leadsTo is the host as ssh's configuration resolves it, once that is known.
+	var leadsTo atomic.Pointer[unconfined.Host]
+	permitted := func(ws *pb.Workspace) error {
+		return cmp.Or(checkDestination(ws, host), checkDestination(ws, *cmp.Or(leadsTo.Load(), &host)))
+	}
+	spec.Permitted = permitted
 	spec.Launch = func(ctx context.Context, local sandbox.Command) (job.Launched, error) {
 		// Only now, since the configuration may have ssh look the name up, or run a command with it.
 		client, err := ssh.Configure(ctx, program, env, host)
 		if err != nil {
 			return job.Launched{}, err
 		}
-		if err := checkDestination(s.Current(c.Workspace.GetId()), client.HostName, client.Port); err != nil {
+		leadsTo.Store(&unconfined.Host{Name: client.HostName, Port: client.Port})
+		if err := permitted(s.Current(c.Workspace.GetId())); err != nil {
 			return job.Launched{}, err
 		}
 		select {
@@ -159,8 +167,8 @@ func (s Service) startRemote(ctx context.Context, c *call.Call, request *pb.RunJ
 	return j, err
 }
 
-func checkDestination(ws *pb.Workspace, name string, port uint16) error {
-	to, err := egress.ParseDestination(net.JoinHostPort(name, strconv.Itoa(int(port))))
+func checkDestination(ws *pb.Workspace, host unconfined.Host) error {
+	to, err := egress.ParseDestination(net.JoinHostPort(host.Name, strconv.Itoa(int(cmp.Or(host.Port, ssh.DefaultPort)))))
 	if err != nil {
 		return err
 	}

@@ -42,6 +42,13 @@ func (s Service) RunJob(ctx context.Context, request *pb.RunJobRequest) (*pb.Job
 	if err != nil {
 		return nil, err
 	}
+	if c.KeepApproval != nil {
+		hold := c.KeepApproval()
+		go func() {
+			defer hold.Release()
+			j.EndOn(hold.Ended)
+		}()
+	}
 	// Any wait for the operator's approval came out of the same budget.
 	matched, err := await(ctx, j, tool.Wait(request.WaitMs)-time.Since(c.Started), pattern, 0)
 	if ctx.Err() != nil && c.Keyed {
