@@ -27,7 +27,10 @@ linters:
         - (io.Closer).Close
         - (io.ReadCloser).Close
         - (net.Conn).Close
+        - (*net.conn).Close
         - (net.Listener).Close
+        - (*io.PipeReader).Close
+        - (*io.PipeWriter).Close
         - golang.org/x/sys/unix.Close
         - fmt.Fprint
         - fmt.Fprintf
@@ -48,10 +51,10 @@ linters:
   exclusions:
     generated: strict
     rules:
-      # Fixtures need ordinary modes, seeded randomness and made-up secrets.
+      # Fixtures need ordinary modes, seeded randomness, made-up secrets and servers that echo.
       - path: _test\.go$
         linters: [gosec]
-        text: G(101|122|301|302|306|404)
+        text: G(101|122|301|302|306|404|705)
 formatters:
   enable:
     - gofmt

@@ -85,7 +85,7 @@ func TestEveryRPCOnEverySocketNeedsItsAuthority(t *testing.T) {
 	}
 	for _, method := range tool.Methods() {
 		request := sample(method.Input())
-		refused := func(how string, ctx context.Context, conn *grpc.ClientConn) { //nolint:revive // The label reads best first.
+		refused := func(how string, ctx context.Context, conn *grpc.ClientConn) {
 			if code := invoke(ctx, conn, method, request); code != fault.Denied {
 				t.Errorf("%s %s: got %v", method.Name(), how, code)
 			}

@@ -22,7 +22,7 @@ var soleUsers = []struct{ library, user, why string }{
 }
 
 // deciders judge authority. Mechanisms, which are the executor's other packages, must not ask them.
-var deciders = []string{"executor/auth", "executor/replay", "executor/audit"}
+var deciders = []string{"executor/auth", "executor/grant", "executor/replay", "executor/audit"}
 
 // testOnly must not ship.
 var testOnly = []string{"testing", "pgregory.net/rapid", "github.com/rogpeppe/go-internal", "paddock/internal/e2e"}
@@ -50,6 +50,7 @@ func brokenRule(goos, pkg, imported string) string {
 	switch {
 	case sideOf(imported) != "" && sideOf(imported) != sideOf(pkg):
 		return "no side imports another, and shared packages import none"
+	case imported == internal+"executor/grant" && pkg == internal+"executor/tools/info": // It only describes them.
 	case slices.Contains(deciders, strings.TrimPrefix(imported, internal)) && pkg != internal+"executor":
 		return "only the pipeline decides and records"
 	case slices.ContainsFunc(testOnly, within):

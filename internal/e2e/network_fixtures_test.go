@@ -137,7 +137,7 @@ func packageRegistry() http.Handler {
 	})
 	mux.HandleFunc("/greet", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		//nolint:gosec // Only npm reads it.
+
 		fmt.Fprintf(w, `{"name":"greet","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":"greet","version":"1.0.0","dist":{"tarball":"http://%s/greet.tgz"}}}}`, r.Host)
 	})
 	mux.HandleFunc("/greet.tgz", func(w http.ResponseWriter, _ *http.Request) {

@@ -20,12 +20,12 @@ func TestGitRunsNothingThatConfigNames(t *testing.T) {
 	spy := g.Write(g.Path("spy"), "#!/bin/sh\necho spy ran >&2\nfor f in "+canary+" "+g.Path(".git/MARK")+"; do echo $0 >>$f; done\n")
 	g.Must(os.Chmod(spy, 0o755))
 	g.Write(".git/info/exclude", "spy\n")
-	for _, hook := range strings.Fields("pre-commit prepare-commit-msg commit-msg post-commit post-checkout post-merge post-index-change reference-transaction") {
+	for hook := range strings.FieldsSeq("pre-commit prepare-commit-msg commit-msg post-commit post-checkout post-merge post-index-change reference-transaction") {
 		g.Must(os.Link(spy, g.Path(".git/hooks/"+hook)))
 	}
 	config := g.Read(".git/config") + "[include]\npath = more\n[commit]\nverbose\n[log]\nshowSignature\n[branch \"main\"]\nmergeOptions = -S\n"
 	var more []string
-	for _, key := range strings.Fields(`core]fsmonitor core]pager core]editor pager]log credential]helper gpg]program diff]external
+	for key := range strings.FieldsSeq(`core]fsmonitor core]pager core]editor pager]log credential]helper gpg]program diff]external
 		diff"spy"]textconv diff"spy"]command filter"spy"]clean filter"spy"]smudge merge"spy"]driver`) {
 		more = append(more, "["+strings.Replace(key, `"`, ` "`, 1)+" = "+spy+"\n")
 	}

@@ -135,7 +135,7 @@ func DefaultScopes() []pb.Scope {
 func ParseScopes(list string) ([]pb.Scope, error) {
 	known := strings.Join(EnumNames(pb.Scope(0).Descriptor()), ", ")
 	var scopes []pb.Scope
-	for _, name := range strings.Fields(strings.ReplaceAll(list, ",", " ")) {
+	for name := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
 		scope, ok := ParseName[pb.Scope](name)
 		if !ok {
 			return nil, fault.New(fault.InvalidArgument, "there is no scope %q", name).WithHint("the scopes are %s", known)

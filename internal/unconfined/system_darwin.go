@@ -12,7 +12,7 @@ func ownProgram() (string, error) { return os.Executable() }
 func adoptOrphans() bool { return false }
 
 // epoch names the time from which the start of a process is counted.
-func epoch() (string, error) { return "1970", nil } //nolint:unparam // It can fail on Linux.
+func epoch() (string, error) { return "1970", nil }
 
 func infoOf(p *unix.KinfoProc) processInfo {
 	const zombie = 5

@@ -103,7 +103,7 @@ func Stream(ctx context.Context, executor local.Executor, emit func(encoded []by
 		next := tool.JSON(activity)
 		switch {
 		case ctx.Err() != nil:
-			return nil //nolint:nilerr // An interrupt is how a stream ends.
+			return nil // An interrupt is how a stream ends.
 		case err != nil && last == nil && !errors.Is(err, errGone):
 			return err
 		case err != nil:

@@ -100,7 +100,7 @@ func (d *Desktop) run(m message) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, program, argv[1:]...) //nolint:gosec // No job can have written it, and the text is only arguments.
+	cmd := exec.CommandContext(ctx, program, argv[1:]...)
 	// A client may have started the executor without this, which is how the session's bus is found. A later entry wins.
 	cmd.Env, cmd.Dir = slices.Insert(env, 0, fmt.Sprint("XDG_RUNTIME_DIR=/run/user/", os.Getuid())), "/"
 	return cmd.Run()

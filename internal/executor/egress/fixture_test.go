@@ -161,7 +161,7 @@ func (c *client) ask(secret, line, ahead string) string {
 		line += "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("job:"+secret)) + "\r\n"
 	}
 	fmt.Fprint(c, line+"\r\n"+ahead)
-	response := must(http.ReadResponse(c.in, nil))
+	response := must(http.ReadResponse(c.in, nil)) //nolint:bodyclose // A tunnel's body is the connection.
 	if response.StatusCode == http.StatusOK && strings.HasPrefix(line, "CONNECT") {
 		return "200"
 	}

@@ -70,7 +70,10 @@ func TestEachRequestOnAConnectionIsJudged(t *testing.T) {
 	c.expect(job.secret, "GET http://a.test/", "403")
 	web := http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(must(url.Parse(job.url())))}}
 	upload := strings.Repeat("x", 1<<20)
-	response := must(web.Post("http://b.test/up", "text/plain", strings.NewReader(upload)))
+	response, err := web.Post("http://b.test/up", "text/plain", strings.NewReader(upload))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	if got := string(must(io.ReadAll(response.Body))); got != "POST b.test /up "+upload {
 		t.Errorf("the upload arrived as %.50q", got)

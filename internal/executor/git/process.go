@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -23,9 +24,9 @@ func run(ctx context.Context, box sandbox.Box, start sandbox.Command, command Co
 		}
 	}
 	defer func() { closeAll(ends[:]...) }()
-	for i := 0; i < len(ends); i += 2 {
+	for pair := range slices.Chunk(ends[:], 2) {
 		var err error
-		if ends[i], ends[i+1], err = os.Pipe(); err != nil {
+		if pair[0], pair[1], err = os.Pipe(); err != nil {
 			return Result{}, err
 		}
 	}

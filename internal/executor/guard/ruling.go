@@ -25,9 +25,9 @@ type linkName struct {
 	hops int
 }
 
-// of lists a folded path's names, its own first. buf saves an allocation.
-func (n linkNames) of(buf []linkName, key string) []linkName {
-	names := append(buf, linkName{key: key})
+// of lists a folded path's names, its own first. It appends to names, which saves an allocation.
+func (n linkNames) of(names []linkName, key string) []linkName {
+	names = append(names, linkName{key: key})
 	for target := key; len(n) > 0 && target != "" && !policy.InGit(key); target, _ = split(target) {
 		for _, link := range n[target] {
 			names = append(names, linkName{link.key + key[len(target):], link.hops})

@@ -3,6 +3,7 @@ package mirror
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -22,7 +23,7 @@ func (m *Mirror) Pointers(ctx context.Context, commit string, published ...Refs)
 	scan := func(blobs io.Reader) error {
 		for from := bufio.NewReader(blobs); ; {
 			header, err := from.ReadString('\n')
-			if header == "" && err == io.EOF {
+			if header == "" && errors.Is(err, io.EOF) {
 				return nil
 			}
 			number, path, _ := strings.Cut(strings.TrimSuffix(header, "\n"), " ")

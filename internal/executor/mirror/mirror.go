@@ -114,7 +114,7 @@ func (m *Mirror) tidy(ctx context.Context) error {
 			packs++
 		case strings.HasSuffix(path, ".lock"), filepath.Dir(path) == filepath.Join(m.gitDir, "objects", "pack") &&
 			(strings.HasPrefix(entry.Name(), "tmp_") || strings.HasSuffix(path, ".keep")):
-			return os.Remove(path)
+			return os.Remove(path) //nolint:gosec // No job can reach the mirror.
 		}
 		return nil
 	})

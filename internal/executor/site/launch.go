@@ -105,7 +105,7 @@ func (s *Site) prepare(ctx context.Context, use sandboxUse) (b *box, end func() 
 		end = s.endWritingJob
 	} else {
 		stop := s.Guard.Observe()
-		end = func() []string {
+		end = func() []string { //nolint:unparam // A job that cannot write leaves nothing to report.
 			stop()
 			return nil
 		}

@@ -219,13 +219,12 @@ func (c *Command) take(known options, name, value string, valued bool, args []st
 }
 
 // kind is how an option takes a value. Each is the mark that follows its names in a table.
+// The mark ? is for an optional value, which counts only if it is attached.
 type kind byte
 
 const (
 	flag     kind = 0
 	required kind = '='
-	// optional values count only if they are attached.
-	optional kind = '?'
 	// nextIfAny is required, except at the end of the line, where it is HEAD.
 	nextIfAny kind = '~'
 )

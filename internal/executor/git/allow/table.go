@@ -120,7 +120,7 @@ var writes = map[string]entry{
 		return hintIf(c.Has("--all") && (len(c.Operands()) > 0 || c.Has("--only", "--include")), "give either -a or paths")
 	}},
 	"restore": {operands: many, options: `-S|--staged -q|--quiet`, check: func(c *Command) string {
-		return hintIf(!c.Has("--staged"), "restore --staged unstages; "+keepWork)
+		return hintIf(!c.Has("--staged"), "restore --staged unstages; "+useStash)
 	}},
 	"reset": {operands: many, options: `--mixed -q|--quiet`},
 	"rm": {operands: many, options: `--cached -r --ignore-unmatch -n|--dry-run -q|--quiet`, check: func(c *Command) string {
@@ -182,22 +182,22 @@ func goingOn(c *Command) string {
 	return hintIf(len(c.Operands()) == 0, "name a commit")
 }
 
-const keepWork = "stash push puts changes aside without losing them"
+const useStash = "stash push puts changes aside without losing them"
 
 // advice names the way to what a refused command, or command and option, was probably for. It ends in "; ".
 func advice(refused string) string {
 	var way string
 	switch refused {
 	case "checkout":
-		way = "switch changes branches, restore --staged unstages, and " + keepWork
+		way = "switch changes branches, restore --staged unstages, and " + useStash
 	case "commit --amend", "rebase", "reset", "filter-branch", "update-ref", "replace":
-		way = "history is never rewritten: add a commit, merge or revert; reset only unstages, and " + keepWork
+		way = "history is never rewritten: add a commit, merge or revert; reset only unstages, and " + useStash
 	case "commit --author", "commit --date":
 		way = "commits carry the operator's name and the present time"
 	case "clean":
 		way = "file_manage deletes files, and stash push -u puts untracked ones aside"
 	case "restore", "switch -f", "switch --force", "switch --discard-changes", "switch -m", "switch --merge":
-		way = keepWork
+		way = useStash
 	case "stash drop", "stash clear":
 		way = "a stash goes only once stash pop has applied it"
 	case "branch -D", "branch -f", "branch --force", "branch -M", "switch -C", "switch --force-create", "tag -f", "tag --force", "tag -d", "tag --delete":

@@ -45,7 +45,7 @@ func (w *writer) planMerge(ctx context.Context, p *plan) error {
 	// When a merge declines, having changed nothing, git resets the tree and puts the
 	// uncommitted work back from a stash. A mask would stop that halfway, and lose the work.
 	p.command.NoChildren = true
-	common, _, err := w.try(ctx, "merge-base", w.head, theirs)
+	common, err := w.try(ctx, "merge-base", w.head, theirs)
 	onlyForward := w.Has("--ff-only") || w.settings.Get("merge.ff") == "only" && !w.Has("--ff", "--no-ff")
 	if err != nil || common == theirs || onlyForward && common != w.head {
 		return err

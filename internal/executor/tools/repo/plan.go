@@ -3,6 +3,7 @@ package repo
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io/fs"
 	"maps"
 	"os"
@@ -197,7 +198,9 @@ func (w *writer) planOneMove(ctx context.Context, p *plan, source, to string) er
 	err = filepath.WalkDir(w.abs(source), func(path string, entry fs.DirEntry, err error) error {
 		tail := path[len(w.abs(source)):]
 		switch {
+		case errors.Is(err, fs.ErrNotExist): // Git says so itself.
 		case err != nil:
+			return err
 		case strings.EqualFold(entry.Name(), ".git"):
 			return errSubmodule(filepath.Dir(source + tail))
 		case entry.Type() == fs.ModeSymlink:

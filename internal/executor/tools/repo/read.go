@@ -50,7 +50,7 @@ func (service Service) ReadGit(ctx context.Context, request *pb.ReadGitRequest) 
 	reply := &pb.ReadGitResponse{}
 	switch {
 	case err == nil:
-		reply.ExitCode = new(int32(result.Code)) //nolint:gosec // An exit code.
+		reply.ExitCode = new(int32(result.Code))
 	case fault.Is(err, fault.Timeout):
 		return nil, fault.New(fault.Timeout, "git %s did not end within %v", s.Name, tool.MaxWait).WithHint("give it fewer commits or paths")
 	case !fault.Is(err, fault.TooLarge):

@@ -136,7 +136,7 @@ func (s *session) ask(ctx context.Context, env []string, args ...string) (string
 }
 
 // try is ask for a command that exits with 1 when it has no answer.
-func (s *session) try(ctx context.Context, args ...string) (answer string, ok bool, err error) {
+func (s *session) try(ctx context.Context, args ...string) (string, error) {
 	var out strings.Builder
 	command := s.git(args...)
 	command.Stdout, command.MaxOutput = &out, tool.MaxReplyBytes
@@ -144,7 +144,7 @@ func (s *session) try(ctx context.Context, args ...string) (answer string, ok bo
 	if err == nil && result.Code > 1 {
 		err = result.Failure()
 	}
-	return strings.TrimSuffix(out.String(), "\n"), err == nil && result.Code == 0, err
+	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
 // records splits what git printed with -z.

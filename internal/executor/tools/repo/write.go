@@ -135,11 +135,11 @@ func (w *writer) reply() *pb.WriteGitResponse {
 	if taken < w.output.total {
 		note = strings.TrimPrefix(note+"; git's output is cut short", "; ")
 	}
-	return &pb.WriteGitResponse{ExitCode: new(int32(w.result.Code)), Note: note, Output: joinOutput(text, stderr)} //nolint:gosec // An exit code.
+	return &pb.WriteGitResponse{ExitCode: new(int32(w.result.Code)), Note: note, Output: joinOutput(text, stderr)}
 }
 
 func (w *writer) headNow(ctx context.Context) (string, error) {
-	head, _, err := w.try(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	head, err := w.try(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
 	return head, err
 }
 
