@@ -28,6 +28,8 @@ linters:
         - (io.ReadCloser).Close
         - (net.Conn).Close
         - (*net.conn).Close
+        - (*paddock/internal/executor/egress.accepted).Close
+        - (*paddock/internal/executor/egress.link).Close
         - (net.Listener).Close
         - (*io.PipeReader).Close
         - (*io.PipeWriter).Close
