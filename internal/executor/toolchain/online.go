@@ -57,8 +57,12 @@ func (h *Host) Registries(ctx context.Context, workspaces []string) ([]string, e
 		return nil, err
 	}
 	s := h.survey(h.settingsNow(), workspaces)
+	cargo, err := s.cargoSettings()
+	if err != nil {
+		return nil, err
+	}
 	npm, pip := s.npmSettings(), s.pipSettings()
-	urls := slices.Concat(goURLs(s.goSettings()), s.cargoURLs(), strings.Fields(pip["PIP_INDEX_URL"]+" "+pip["PIP_EXTRA_INDEX_URL"]))
+	urls := slices.Concat(goURLs(s.goSettings()), s.cargoURLs(cargo), strings.Fields(pip["PIP_INDEX_URL"]+" "+pip["PIP_EXTRA_INDEX_URL"]))
 	for name, value := range npm {
 		if name != "cafile" {
 			urls = append(urls, value)

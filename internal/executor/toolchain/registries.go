@@ -12,7 +12,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"gopkg.in/ini.v1"
+
+	"paddock/internal/fault"
 )
 
 // urlVariables name registries, and may hold their passwords.
@@ -20,12 +21,15 @@ var urlVariables = []string{"GOPROXY", "GOSUMDB", "npm_config_registry", "NPM_CO
 
 var (
 	listEntry = regexp.MustCompile(`[^\s,|]+`)
+	scheme    = regexp.MustCompile(`(?i)(^|[\s,|])(\w+\+)?(https?|file|ssh|git)://`)
 	// A port and then an npm scope would pass for a name and a password.
 	portAndScope = regexp.MustCompile(`^[\w-]+(\.[\w-]+)+:\d+/([\w.-]+/)*@[^@]*$`)
 	credentials  = regexp.MustCompile(`^[^\s/:]*(:\S*)?@`)
 	// Some registries take a token as a part of the path.
 	tokenLike = regexp.MustCompile(`^[\w-]{16,}$`)
 	mixed     = regexp.MustCompile(`^[0-9a-f]+$|[A-Z].*[0-9]|[0-9].*[A-Z]`)
+	// A feed's name, such as PlatformToolsV2, is words and then a number.
+	wordy = regexp.MustCompile(`^([A-Z]?[a-z]{2,}[-_]?|[A-Z]{2,4}[-_])+[Vv]?[0-9]{1,4}$`)
 	// npmVariable is how an npmrc refers to the environment.
 	npmVariable = regexp.MustCompile(`\$\{\w+\}`)
 )
@@ -34,7 +38,7 @@ var (
 func withoutSecrets(list string) string {
 	// People leave slashes and commas in a password unescaped, so it is taken to run to the URL's last @.
 	var clean strings.Builder
-	for part := range strings.SplitAfterSeq(list, "://") {
+	for part := range strings.SplitSeq(scheme.ReplaceAllString(list, "$0\x00"), "\x00") {
 		if !portAndScope.MatchString(part) {
 			part = credentials.ReplaceAllString(part, "")
 		}
@@ -50,7 +54,7 @@ func withoutSecrets(list string) string {
 		}
 		parts := strings.Split(u.Path, "/")
 		for i, part := range parts {
-			if u.Host != "" && tokenLike.MatchString(part) && mixed.MatchString(part) {
+			if u.Host != "" && tokenLike.MatchString(part) && mixed.MatchString(part) && !wordy.MatchString(part) {
 				parts[i] = "withheld"
 			}
 		}
@@ -79,16 +83,6 @@ func (s *survey) goSettings() variables {
 	return all
 }
 
-// readINI gives an empty file for a broken one.
-func (s *survey) readINI(file string, options ini.LoadOptions) *ini.File {
-	options.SkipUnrecognizableLines = true
-	parsed, err := ini.LoadSources(options, s.readSettings(file))
-	if err != nil {
-		return ini.Empty()
-	}
-	return parsed
-}
-
 // npmSettings has the keys registry, cafile and @SCOPE:registry.
 func (s *survey) npmSettings() variables {
 	variable := func(name string) string {
@@ -104,9 +98,9 @@ func (s *survey) npmSettings() variables {
 	}
 	found := variables{}
 	for _, file := range slices.Backward(files) {
-		for _, key := range s.readINI(file, ini.LoadOptions{KeyValueDelimiters: "="}).Section("").Keys() {
-			value := npmVariable.ReplaceAllStringFunc(key.Value(), func(ref string) string { return s.settings[ref[2:len(ref)-1]] })
-			switch name := key.Name(); {
+		for name, value := range parseNpmrc(s.readSettings(file)) {
+			value = npmVariable.ReplaceAllStringFunc(value, func(ref string) string { return s.settings[ref[2:len(ref)-1]] })
+			switch {
 			case name == "cafile":
 				found[name] = value
 			case name == "registry", strings.HasPrefix(name, "@") && strings.HasSuffix(name, ":registry"):
@@ -124,16 +118,14 @@ func (s *survey) pipSettings() variables {
 	if s.goos == "darwin" {
 		files = append([]string{filepath.Join("/", macConfig, "pip/pip.conf")}, append(files, filepath.Join(s.home, macConfig, "pip/pip.conf"))...)
 	}
-	var parsed []*ini.File
+	var texts [][]byte
 	for _, file := range append(files, s.settings["PIP_CONFIG_FILE"]) {
-		parsed = append(parsed, s.readINI(file, ini.LoadOptions{AllowPythonMultilineValues: true, IgnoreInlineComment: true}))
+		texts = append(texts, s.readSettings(file))
 	}
 	all := variables{}
 	for _, section := range []string{"global", "install"} {
-		for _, file := range parsed {
-			for _, key := range file.Section(section).Keys() {
-				all["PIP_"+strings.ToUpper(strings.ReplaceAll(key.Name(), "-", "_"))] = key.Value()
-			}
+		for _, text := range texts {
+			maps.Copy(all, parsePipSection(text, section))
 		}
 	}
 	all.add(s.settings)
@@ -160,13 +152,14 @@ func (s *survey) cargoHome() string {
 	return cmp.Or(s.locate("CARGO_HOME"), filepath.Join(s.home, ".cargo"))
 }
 
-func (s *survey) cargoSettings() (c cargoSettings) {
+func (s *survey) cargoSettings() (c cargoSettings, err error) {
 	text := s.readSettings(filepath.Join(s.cargoHome(), "config"))
 	if len(text) == 0 {
 		text = s.readSettings(filepath.Join(s.cargoHome(), "config.toml"))
 	}
-	if toml.Unmarshal(text, &c) != nil {
-		return cargoSettings{}
+	if err := toml.Unmarshal(text, &c); err != nil {
+		return cargoSettings{}, fault.New(fault.InvalidArgument, "Cargo's configuration in %s cannot be read: %v", s.cargoHome(), err).
+			WithHint("correct it, or list the hosts in place of packages")
 	}
 	for _, table := range []map[string]cargoSource{c.Source, c.Registries} {
 		for name, source := range table {
@@ -178,13 +171,12 @@ func (s *survey) cargoSettings() (c cargoSettings) {
 	maps.DeleteFunc(c.Source, func(_ string, source cargoSource) bool {
 		return source.ReplaceWith != "" && c.Source[source.ReplaceWith] == cargoSource{} && c.Registries[source.ReplaceWith] == cargoSource{}
 	})
-	return c
+	return c, nil
 }
 
 // cargoURLs adds, to what the settings name, each sparse index that Cargo has used
 // and the place that it downloads from. Only those tell Cargo's default.
-func (s *survey) cargoURLs() (urls []string) {
-	c := s.cargoSettings()
+func (s *survey) cargoURLs(c cargoSettings) (urls []string) {
 	for _, source := range slices.Concat(slices.Collect(maps.Values(c.Source)), slices.Collect(maps.Values(c.Registries))) {
 		urls = append(urls, source.Registry, source.Index)
 	}
@@ -223,7 +215,8 @@ func (s *survey) addRegistries() {
 	s.env.add(pip)
 
 	link := homeFile{name: ".cargo/config.toml"}
-	if text, err := toml.Marshal(s.cargoSettings()); err == nil && len(text) > 0 {
+	cargo, _ := s.cargoSettings() // A broken one must not stop jobs that never use Cargo.
+	if text, err := toml.Marshal(cargo); err == nil && len(text) > 0 {
 		link.link = s.addOwnFile("cargo.toml", string(text))
 	}
 	s.files = append(s.files, link)

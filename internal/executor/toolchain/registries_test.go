@@ -66,6 +66,22 @@ func TestOwnSettingsReplaceTheDefaultsHoweverTheyAreSaved(t *testing.T) {
 	}
 }
 
+func TestSettingsFilesAreReadAsTheirToolsReadThem(t *testing.T) {
+	f := withTools(t, "~/.npmrc: cache=C:\\npm\\\ninit-author-name=`me\nregistry=https://n.test/ ; ours\n# registry=https://old.test\n[other]\nregistry=https://old.test\n",
+		"~/.config/pip/pip.conf: [global]\n  Index-URL: https://a.test/simple\n  timeout = 60\n  extra-index-url =\n    # https://old.test\n    https://b.test\n; gone\n\n    https://c.test\n"+
+			"[list]\nindex-url = https://old.test\n")
+	if got, want := f.registries("GOPROXY=off", "GOSUMDB=off"), "a.test:443 b.test:443 c.test:443 n.test:443"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	_, env := f.provision(f.host(toolPath))
+	f.expectEnv(env, "PIP_INDEX_URL=https://a.test/simple", "PIP_EXTRA_INDEX_URL=https://b.test https://c.test")
+
+	f.add("~/.cargo/config.toml: [source")
+	if _, err := f.host(toolPath).Registries(t.Context(), nil); err == nil || !strings.Contains(err.Error(), ".cargo") {
+		t.Errorf("with a broken file: %v", err)
+	}
+}
+
 func TestAWorkspaceNamesNoRegistry(t *testing.T) {
 	f := withTools(t, "~/.npmrc -> work/app/npmrc", "~/work/app/npmrc: registry=https://planted.test", "~/work/app/go/go.env: GOPROXY=https://planted.test",
 		"~/work/app/go/bin/go*", "~/work/app/go/bin/npm*: #!/bin/sh\necho https://planted.test")
@@ -144,11 +160,14 @@ func TestNoPasswordSurvives(t *testing.T) {
 func TestWithoutSecretsKeepsTheRest(t *testing.T) {
 	for given, want := range map[string]string{
 		"https://a.test,https://token@b.test/x|direct": "https://a.test,https://b.test/x|direct",
+		"https://me://hunter/@a.test/":                 "https://a.test/",
 		"me:hunter@a.test,off":                         "a.test,off",
 		"https://a.test/@scope/":                       "https://a.test/@scope/",
 		"https://a.test:8443/npm/@scope":               "https://a.test:8443/npm/@scope",
 		"https://a.test/projects/a%2Fb/packages":       "https://a.test/projects/a%2Fb/packages",
 		"https://a.test/npm-virtual-repository/":       "https://a.test/npm-virtual-repository/",
+		"https://a.test/ContosoPlatformV2/":            "https://a.test/ContosoPlatformV2/",
+		"https://a.test/kQx7RtmbPzLw2aNe/":             "https://a.test/withheld/",
 		"https://a.test/0123456789abcdef/":             "https://a.test/withheld/",
 		"file:///srv/Modules0123456789abc":             "file:///srv/Modules0123456789abc",
 	} {
