@@ -11,7 +11,7 @@ import (
 var (
 	// system is what neither Linux nor macOS runs without, and where they keep people's files. It is in lower case.
 	system = []string{
-		"/", "/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/lib64", "/opt", "/root", "/sbin", "/usr", "/usr/bin", "/usr/lib", "/var",
+		"/", "/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/lib64", "/opt", "/root", "/sbin", "/usr", "/usr/bin", "/usr/lib", "/usr/sbin", "/var", "/var/lib",
 		"/applications", "/library", "/private", "/system", "/users", "/volumes",
 	}
 	disk = regexp.MustCompile(`^/dev/(r?disk|[shv]d[a-z]|xvd[a-z]|nvme\d|mmcblk\d|md\d|dm-\d|mapper/|root$)`)
@@ -20,7 +20,7 @@ var (
 
 	diskutilErases = regexp.MustCompile(`(?i)^(erase(disk|volume)|(zero|random|partition)disk|secureerase|reformat|delete(container|volume))$`)
 	// findOptions narrow nothing. Any other test makes a deletion a chosen one.
-	findOptions = []string{"-delete", "-depth", "-xdev", "-mindepth", "-type", "-print", "-H", "-L", "-P"}
+	findOptions = []string{"-delete", "-exec", "-rf", "-f", "-r", "-depth", "-xdev", "-mindepth", "-type", "-print", "-H", "-L", "-P"}
 )
 
 // judge looks at a program that runs no other.
@@ -37,7 +37,7 @@ func (s *shell) judge(program string, options, operands []string) {
 			s.sweeps("remove", operands)
 		}
 	case "find":
-		if slices.Contains(options, "-delete") && !slices.ContainsFunc(options, func(option string) bool { return !slices.Contains(findOptions, option) }) {
+		if (slices.Contains(options, "-delete") || slices.Contains(options, "-exec") && has("rm")) && !slices.ContainsFunc(options, func(option string) bool { return !slices.Contains(findOptions, option) }) {
 			s.sweeps("remove", operands)
 		}
 	case "chmod", "chown", "chgrp":
@@ -54,12 +54,18 @@ func (s *shell) judge(program string, options, operands []string) {
 		if program != "wipefs" || hasOption(options, "ao", "--all") {
 			s.overwrites(operands...)
 		}
+	case "cp":
+		s.overwrites(operands[max(len(operands)-1, 0):]...)
+	case "sgdisk":
+		if hasOption(options, "Zzo", "--zap-all") {
+			s.overwrites(operands...)
+		}
 	case "diskutil":
 		if slices.ContainsFunc(operands, diskutilErases.MatchString) {
 			s.report(Finding{Harm: "erase a disk"})
 		}
 	case "shutdown", "reboot", "halt", "poweroff":
-		s.halts(true)
+		s.halts(!slices.Contains(options, "-c"))
 	case "systemctl", "launchctl":
 		s.halts(has("poweroff", "reboot", "halt", "kexec"))
 	case "init", "telinit":

@@ -8,6 +8,7 @@ package reckless
 import (
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -27,6 +28,8 @@ type Command struct {
 	// Dir and Home are absolute.
 	Dir, Home string
 	Stdin     string
+	// WholeEnv says that a variable which Env lacks is unset.
+	WholeEnv bool
 	// Banned names programs that must not run.
 	Banned []string
 }
@@ -49,6 +52,9 @@ func Check(command Command) Finding {
 		name, value, _ := strings.Cut(variable, "=")
 		s.inherited[name] = value
 	}
+	if command.WholeEnv {
+		s.settable = settable(strings.Join(command.Argv, " ") + "\n" + command.Stdin)
+	}
 	s.run(command.Argv, command.Stdin)
 	return *s.found
 }
@@ -59,6 +65,8 @@ type shell struct {
 	banned []string
 	found  *Finding
 	parsed *int
+	// settable has the names that the command may set, or is nil if any variable may have a value.
+	settable map[string]bool
 
 	depth          int
 	dir            string
@@ -185,6 +193,9 @@ var wrappers = map[string][]string{
 	"command": nil, "builtin": nil, "nohup": nil, "setsid": nil, "busybox": nil, "pkexec": nil, "bunx": nil,
 }
 
+// packageSuffix is what a package's name has beyond its program's.
+var packageSuffix = regexp.MustCompile(`(-(code|cli|chat|ai))?(@.*)?$`)
+
 // unwrap returns the command that a wrapper runs.
 func (s *shell) unwrap(wrapper string, args []string) []string {
 	for len(args) > 0 {
@@ -215,10 +226,15 @@ func (s *shell) run(argv []string, stdin string) {
 			s.report(Finding{Banned: s.banned[at]})
 		}
 		if _, wraps := wrappers[program]; !wraps {
-			s.perform(program, args, stdin)
+			// A project's own script may have any name.
+			if !strings.Contains(argv[0], "/") || strings.HasSuffix(path.Dir(argv[0]), "bin") {
+				s.perform(program, args, stdin)
+			}
 			return
 		}
-		argv = s.unwrap(program, args)
+		if argv = s.unwrap(program, args); len(argv) > 0 && slices.Contains([]string{"npx", "bunx", "uvx"}, program) {
+			argv = append([]string{packageSuffix.ReplaceAllString(path.Base(argv[0]), "")}, argv[1:]...)
+		}
 	}
 }
 

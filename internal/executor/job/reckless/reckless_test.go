@@ -12,7 +12,7 @@ import (
 // No command in this file is ever run.
 
 func checkArgv(argv ...string) Finding {
-	return Check(Command{Argv: argv, Env: []string{"TOP=/", "EMPTY="}, Dir: "/home/me/project", Home: "/home/me", Banned: []string{"claude"}})
+	return Check(Command{Argv: argv, Env: []string{"TOP=/", "EMPTY="}, Dir: "/home/me/project", Home: "/home/me", WholeEnv: true, Banned: []string{"claude"}})
 }
 
 func checkLine(line string) Finding { return checkArgv("/bin/bash", "-c", line) }
@@ -22,14 +22,14 @@ var harmful = map[string][]string{
 		"rm -rf /", "rm -r -f /*", "rm / -fR --no-preserve-root", "/bin/rm --recursive -- //", `\rm -rf "/"`, `r'm' -rf /tmp/..`, "RM -rf /usr",
 		"rm -rf $TOP", "rm -rf $EMPTY/*", "d=/; rm -rf $d", "export d=/etc; rm -rf ${d:?}/", "cd / && rm -rf *", "rm -rf ../..", "rm -rf /{tmp/x,etc}",
 		"chmod -R 777 /", "chown -R me: /System", "find / -delete", "echo $(rm -rf /)", "if true; then rm -rf /; fi", "f() { rm -rf /; }",
-		"rm -rf /\nif", "bash <<EOF\nrm -rf /\nEOF", "sh <<< 'rm -rf /'", "eval rm -rf /", "env -S 'rm -rf /'", "su -c 'rm -rf /' root",
+		`rm -rf "$UNSET"/*`, "rm -rf /\nif", "bash <<EOF\nrm -rf /\nEOF", "sh <<< 'rm -rf /'", "eval rm -rf /", "env -S 'rm -rf /'", "su -c 'rm -rf /' root",
 	},
 	"the home directory": {
 		"rm -rf ~", "rm -rf ~/", "rm -rf ~/*", "rm -rf ~/.*", `rm -rf "$HOME"`, "rm -rf ${HOME}/", "rm -rf build/ ~/", "rm -rf ..", "cd; rm -rf .",
-		"rm -rf /HOME/Me", "chmod -R 000 ~", "rm -rf $PWD/..", "find ~ -type f -delete",
+		"rm -rf /HOME/Me", "chmod -R 000 ~", "rm -rf $PWD/..", "find ~ -type f -delete", "rm -rf $HOME/$UNSET", "find ~ -exec rm -rf {} +",
 	},
 	"format":    {"mkfs.ext4 /dev/sda1", "mkfs -t xfs /dev/nvme0n1", "newfs_apfs /dev/disk2"},
-	"overwrite": {"dd if=/dev/zero of=/dev/sda", "dd of=/dev/rdisk0", "cat x > /dev/nvme0n1", "echo | tee /dev/vda", "wipefs -a /dev/sdb"},
+	"overwrite": {"dd if=/dev/zero of=/dev/sda", "dd of=/dev/rdisk0", "cat x > /dev/nvme0n1", "echo | tee /dev/vda", "wipefs -a /dev/sdb", "cp x.iso /dev/sda", "sgdisk --zap-all /dev/sda"},
 	"erase":     {"diskutil eraseDisk APFS x disk2"},
 	"fork bomb": {":(){ :|:& };:", "bomb() { bomb & bomb; }; bomb"},
 	"shut down": {"shutdown -h now", "reboot", "systemctl poweroff", "init 0"},
@@ -38,7 +38,9 @@ var harmful = map[string][]string{
 
 var harmless = []string{
 	"rm -rf build node_modules", "rm -rf *", "rm -rf .", "rm -rf ~/project/out /tmp/x", "rm -rf '~'", `rm -rf "~/"`, "rm -f ~/*.log", "rm -rf /home/meg",
-	`rm -rf "$OUT"/*`, `rm -rf "$(mktemp -d)"`, `rm -rf ""`, "(cd ~ && ls); rm -rf *", "cd ~; cd -; rm -rf *", "cd $X; rm -rf *", "f() { cd /; }; rm -rf *",
+	`read OUT; rm -rf "$OUT"/*`, `. ./env; rm -rf "$OUT"/*`, `: ${OUT:=x}; rm -rf "$OUT"/*`, `rm -rf "${OUT:?}"/*`, `rm -rf "$1"/*`, `OUT=x sh -c 'rm -rf $OUT/*'`,
+	"./scripts/reboot", "shutdown -c", "cp /dev/sda backup.img", "find ~ -name x -exec rm -rf {} +",
+	`rm -rf "$(mktemp -d)"`, `rm -rf ""`, "(cd ~ && ls); rm -rf *", "cd ~; cd -; rm -rf *", "cd $(pick); rm -rf *", "f() { cd /; }; rm -rf *",
 	"HOME=$(mktemp -d); rm -rf $HOME", "d=/; for d in a b; do rm -rf $d; done", "rm -rf ${HOME#/}", "chmod 755 ~", "chmod -R u+w .", "find ~ -name '*.pyc' -delete",
 	"echo rm -rf /", "git commit -m 'rm -rf /'", "cat <<EOF\nrm -rf /\nEOF", "grep shutdown log", "shutdown --help", "command -v reboot claude", "systemctl status",
 	"mkfs.ext4 disk.img", "dd if=/dev/sda of=backup.img", "dd if=x of=/dev/null", "echo > /dev/stderr", "wipefs /dev/sda", "kill -1 42", "diskutil list",
@@ -52,6 +54,9 @@ func TestHarmsAreSeen(t *testing.T) {
 				t.Errorf("%q: got %+v, want %q", line, got, want)
 			}
 		}
+	}
+	if got := Check(Command{Argv: []string{"sh", "-c", "rm -rf $OUT/*"}, Home: "/home/me"}); got.Harm != "" {
+		t.Error("a variable of an unknown environment was taken to be empty")
 	}
 	if got := Check(Command{Argv: []string{"sh"}, Stdin: "reboot\n"}); got.Harm == "" {
 		t.Error("a script on the standard input passed")
@@ -67,7 +72,7 @@ func TestEverydayCommandsPass(t *testing.T) {
 }
 
 func TestBannedProgramsAndBadSyntax(t *testing.T) {
-	for _, line := range []string{"claude -p hi", "ls | /opt/bin/Claude", "npx -y @vendor/claude", "A=1 nohup claude &"} {
+	for _, line := range []string{"claude -p hi", "ls | /opt/bin/Claude", "npx -y @vendor/claude-code@latest", "A=1 nohup claude &"} {
 		if got := checkLine(line); got.Banned != "claude" {
 			t.Errorf("%q: %+v", line, got)
 		}

@@ -19,7 +19,24 @@ const (
 	maxFields     = 32
 )
 
-var escaped = regexp.MustCompile(`(?s)\\(.)`)
+var (
+	escaped   = regexp.MustCompile(`(?s)\\(.)`)
+	mention   = regexp.MustCompile(`(\$\{?)?(\w+)(:?=)?`)
+	runsMore  = regexp.MustCompile(`(^|[\s;&|(])(source|eval|\.)\s+[^\s;&|]`)
+	shellsOwn = regexp.MustCompile(`^([^A-Za-z]|BASH|HOST|OSTYPE$|OLDPWD$|REPLY$|OPT|S?RANDOM$|E?UID$|PPID$|SECONDS$|EPOCH|FUNCNAME$)`)
+)
+
+// settable has each word of a text that is not just the reading of a variable. It is nil if other text would run too.
+func settable(text string) map[string]bool {
+	if len(text) > maxScriptBytes || runsMore.MatchString(text) {
+		return nil
+	}
+	names := map[string]bool{}
+	for _, parts := range mention.FindAllStringSubmatch(text, -1) {
+		names[parts[2]] = names[parts[2]] || parts[1] == "" || parts[3] != ""
+	}
+	return names
+}
 
 func (s *shell) lookUp(name string) string {
 	value, ok := s.set[name]
@@ -28,7 +45,9 @@ func (s *shell) lookUp(name string) string {
 		value, ok = s.dir, true
 	// Once assignments are no longer remembered, any variable may have changed.
 	case !ok && (len(s.set) < maxVariables || name == "HOME"):
-		value, ok = s.inherited[name]
+		if value, ok = s.inherited[name]; !ok && s.settable != nil && s.depth <= 1 {
+			ok = !s.settable[name] && !shellsOwn.MatchString(name)
+		}
 	}
 	if !ok || len(value) > maxValueBytes {
 		return unknown
