@@ -215,11 +215,11 @@ func elsewhere(f forward, err error) *fault.Error {
 
 // CheckSettings refuses a change that could not work.
 func CheckSettings(before, after *pb.Settings) error {
-	allow, err := parseEntries(after.GetNetwork().GetHosts())
-	if err != nil {
-		return err
+	p := newPolicy(after)
+	if p.broken != nil {
+		return p.broken
 	}
-	for _, entry := range allow {
+	for _, entry := range p.allow {
 		if entry.isLoopback() && (entry.port == 0 || entry.name == "" && !entry.prefix.IsSingleIP()) {
 			return fault.New(fault.InvalidArgument, "%s would open every service on this machine's loopback", entry).
 				WithHint("name one with its port, such as localhost:5000")
@@ -227,6 +227,10 @@ func CheckSettings(before, after *pb.Settings) error {
 	}
 	had := forwardsOf(before)
 	for _, f := range forwardsOf(after) {
+		if slices.Contains(p.loopbackPorts(), f.jobPort) {
+			return fault.New(fault.Conflict, "the jobs' port %d cannot both lead to your loopback and be forwarded from it", f.jobPort).
+				WithHint("have the job's server listen on another port, or take the port off --network")
+		}
 		if slices.ContainsFunc(had, func(old forward) bool { return old.hostPort == f.hostPort }) {
 			continue
 		}

@@ -44,7 +44,7 @@ func TestCanonical(t *testing.T) {
 		"deny file_wirte": "file_write", "deny ": "names no tool", "deny file_[": "names no tool", "maybe file_read": "neither",
 		"deny job_run:dist/**": "file_write:dist/**", "ask git_*:a": "cannot have a path", "deny file_read: ": "blank",
 		"deny file_read:../a": "not a pattern", "deny file_read:[": "not a pattern", "deny file_read:!a": "--allow",
-		"deny file_read:~/a": "home", "deny file_read:a/.GIT/**": "lies in .git", "deny file_read:a\nb": "control",
+		"deny file_read:a/.GIT/**": "lies in .git", "deny file_read:a\nb": "control",
 	} {
 		if _, err := Canonical(rule(text)); !fault.Is(err, fault.InvalidArgument) || !strings.Contains(fault.From(err).Line(), says) {
 			t.Errorf("%q gave %v, want %q", text, err, says)

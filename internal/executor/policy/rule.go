@@ -82,8 +82,6 @@ func parse(rule *pb.Rule) (p parsed, err error) {
 			WithHint("use %s or %s, which bind jobs and git too", fault.Command("file_read:"+text), fault.Command("file_write:"+text))
 	case len(text) > maxPattern || strings.ContainsFunc(text, unicode.IsControl):
 		return p, fault.New(fault.InvalidArgument, "a rule's pattern has at most %d bytes, and no control character", maxPattern)
-	case strings.HasPrefix(text, "~/"):
-		return p, fault.New(fault.InvalidArgument, "%q starts at the home directory", text).WithHint("write it relative to the workspace")
 	case InGit(pattern.Fold(text)):
 		return p, fault.New(fault.InvalidArgument, "%q lies in .git, where rules do not apply, since git and jobs that run it must read all of it", text).
 			WithHint("it is read-only already, and its credentials are hidden")

@@ -118,6 +118,9 @@ func (r *Registry) register(req *pb.AddWorkspaceRequest, review Review) (ws *pb.
 			ws.Settings.Expires = nil
 		}
 	}
+	if err := r.relate(req.GetChange(), ws.GetPath()); err != nil {
+		return nil, err
+	}
 	if ws.Settings, err = r.apply(ws.GetSettings(), req.GetChange()); err != nil {
 		return nil, err
 	}
@@ -155,16 +158,22 @@ func (r *Registry) place(fresh *pb.Workspace, dir string) (ws *pb.Workspace, wid
 		return nil, nil, err
 	}
 	if ws == fresh || removed(ws) {
-		// Jobs in one workspace are bound by none of the other's settings, and can change what it takes for tracked.
-		for _, other := range r.overlapping(ws) {
-			if !removed(other) {
-				return ws, []string{"add a workspace that overlaps the workspace " + other.GetPath()}, nil
-			} else if restricted(withoutWidenings(other.GetSettings())) {
-				return ws, []string{"add a workspace that overlaps " + other.GetPath() + ", which was removed with restrictions on it"}, nil
-			}
-		}
+		return ws, r.overlapWidens(ws), nil
 	}
 	return ws, nil, nil
+}
+
+// overlapWidens says how having ws widens, if it does. Jobs in one workspace are bound
+// by none of another's settings, and can change what that takes for tracked.
+func (r *Registry) overlapWidens(ws *pb.Workspace) []string {
+	for _, other := range r.overlapping(ws) {
+		if !removed(other) {
+			return []string{"add a workspace that overlaps the workspace " + other.GetPath()}
+		} else if restricted(withoutWidenings(other.GetSettings())) {
+			return []string{"add a workspace that overlaps " + other.GetPath() + ", which was removed with restrictions on it"}
+		}
+	}
+	return nil
 }
 
 // locate resolves a directory's path, but not through a link that a job could have made.

@@ -43,6 +43,9 @@ func (r *Registry) applyNetwork(s *pb.Settings, change *pb.SettingsChange) error
 			network.Public = true
 		case "packages":
 			packages = true
+		case "none", "no", "false", "on", "yes", "true", "all", "any", "full":
+			return fault.New(fault.InvalidArgument, "%q is not a network mode", word).
+				WithHint("the modes are off, packages and public; for a host of that name, add its port")
 		default:
 			named = append(named, word)
 		}

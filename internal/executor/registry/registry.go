@@ -26,6 +26,7 @@ import (
 type Registry struct {
 	store  *store.Store
 	state  paths.State
+	homes  []string
 	bounds bounds
 	// packages lists the hosts of the operator's package registries.
 	packages func() ([]string, error)
@@ -44,7 +45,7 @@ type Review func(proposed *pb.Workspace, widenings []string) error
 // Open loads the workspaces. homes are the operator's home directories, and
 // packages gives the HOST[:PORT] entries that the network setting "packages" stands for.
 func Open(s *store.Store, state paths.State, homes []string, packages func() ([]string, error)) (*Registry, error) {
-	r := &Registry{store: s, state: state, bounds: newBounds(state, homes), packages: packages, byID: map[string]*pb.Workspace{}}
+	r := &Registry{store: s, state: state, homes: homes, bounds: newBounds(state, homes), packages: packages, byID: map[string]*pb.Workspace{}}
 	return r, store.Workspaces.Each(s, "", func(id string, ws *pb.Workspace) { r.byID[id] = ws })
 }
 
@@ -124,10 +125,14 @@ func Expired(ws *pb.Workspace, now time.Time) bool {
 }
 
 // Update changes a workspace's settings, and returns it as it was and as it is.
+// Like Add, it leaves the change's patterns relative to the workspace.
 func (r *Registry) Update(ref string, change *pb.SettingsChange, review Review) (before, after *pb.Workspace, err error) {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	if before, err = r.Find(ref); err != nil {
+		return nil, nil, err
+	}
+	if err := r.relate(change, before.GetPath()); err != nil {
 		return nil, nil, err
 	}
 	after = proto.CloneOf(before)
@@ -179,13 +184,20 @@ func (r *Registry) Remove(ref string) (*pb.Workspace, error) {
 	return ws, r.narrow(ws)
 }
 
-// TakeBackWidenings leaves no workspace with more than the default settings allow.
+// TakeBackWidenings leaves no workspace with more than the default settings allow,
+// and removes each that could not be added now without the passphrase.
 func (r *Registry) TakeBackWidenings() error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
-	for _, ws := range r.all() {
-		ws = proto.CloneOf(ws)
-		ws.Settings = withoutWidenings(ws.GetSettings())
+	all := r.all()
+	for i, ws := range all {
+		all[i] = proto.CloneOf(ws)
+		all[i].Settings = withoutWidenings(ws.GetSettings())
+		if !removed(ws) && r.overlapWidens(ws) != nil {
+			all[i].Removed = timestamppb.Now()
+		}
+	}
+	for _, ws := range all {
 		if err := r.narrow(ws); err != nil {
 			return err
 		}

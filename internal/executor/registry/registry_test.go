@@ -223,6 +223,31 @@ func TestARemovedWorkspaceStillKeepsClientsOut(t *testing.T) {
 	f.added("strict/a/b", nil, unlocked)
 }
 
+func TestAResetRemovesWorkspacesThatOverlap(t *testing.T) {
+	f := newFixture(t)
+	f.added("alone", nil, locked)
+	f.added("shop", &pb.SettingsChange{ReadOnly: new(true)}, locked)
+	f.added("shop/web", nil, unlocked)
+	f.must(f.TakeBackWidenings())
+	if left := f.List(); len(left) != 1 || left[0].GetName() != "alone" {
+		t.Errorf("left %v", left)
+	}
+	_, err := f.add("shop/web", nil, locked)
+	f.refused(err, fault.Denied, "restrictions")
+	f.added("shop", nil, locked)
+}
+
+func TestNetworkSettingsThatCannotBeMeantAreRefused(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.add("a", &pb.SettingsChange{Network: []string{"None"}}, unlocked)
+	f.refused(err, fault.InvalidArgument, "off")
+	change := &pb.SettingsChange{Network: []string{"localhost:23004"}, Forward: []*pb.Forward{{JobPort: 23004, HostPort: 23005}}}
+	_, err = f.add("a", change, unlocked)
+	f.refused(err, fault.Conflict, "forwarded")
+	change.Network, change.AddModelRuntimes = []string{"none:80", "localhost:23006"}, []string{"*-models.*.test"}
+	f.added("a", change, unlocked)
+}
+
 func TestARevivalAndAResetKeepOnlyTheRestrictions(t *testing.T) {
 	for _, undo := range []func(fixture){
 		func(f fixture) { f.must(f.TakeBackWidenings()) },

@@ -19,7 +19,8 @@ var builtIn = []string{
 	"llm", "lms", "ollama", "opencode", "openhands", "plandex", "qwen", "sgpt",
 
 	"api.anthropic.com", "claude.ai", "api.openai.com", "chatgpt.com", "*.openai.azure.com", "*.services.ai.azure.com",
-	"generativelanguage.googleapis.com", "aiplatform.googleapis.com", "cloudcode-pa.googleapis.com",
+	"*.api.openai.com", "*.inference.ai.azure.com", "*.models.ai.azure.com", "bedrock-runtime*.*.amazonaws.com", "api-inference.huggingface.co",
+	"generativelanguage.googleapis.com", "aiplatform.googleapis.com", "*-aiplatform.googleapis.com", "cloudcode-pa.googleapis.com",
 	"*.githubcopilot.com", "models.github.ai", "*.cursor.sh", "openrouter.ai", "router.huggingface.co", "ollama.com",
 	"api.cerebras.ai", "api.cohere.ai", "api.cohere.com", "api.deepinfra.com", "api.deepseek.com", "api.fireworks.ai", "api.groq.com",
 	"api.mistral.ai", "api.moonshot.ai", "api.perplexity.ai", "api.together.ai", "api.together.xyz", "api.x.ai", "api.z.ai",
@@ -27,7 +28,7 @@ var builtIn = []string{
 }
 
 // Denied returns what a workspace's jobs are kept from, sorted. A host stands
-// for all its ports, and may begin with `*.`.
+// for all its ports, and may hold wildcards.
 func Denied(settings *pb.ModelRuntimes) (programs, hosts []string) {
 	if settings.GetAllowed() {
 		return nil, nil
@@ -49,7 +50,7 @@ func BuiltIn(entry string) bool { return slices.Contains(builtIn, entry) }
 var (
 	programName = regexp.MustCompile(`^\w[\w+@-]{0,99}$`)
 	// The last label starts with a letter, which an address's does not.
-	hostName = regexp.MustCompile(`^(\*\.)?([a-z0-9_][a-z0-9_-]{0,62}\.)+[a-z][a-z0-9-]{0,62}$`)
+	hostName = regexp.MustCompile(`^([a-z0-9_*][a-z0-9_*-]{0,62}\.)+[a-z][a-z0-9-]{0,62}$`)
 )
 
 // Canonical returns an entry as it is stored: a program's name as it is, and a host's in lower case.
@@ -58,7 +59,7 @@ func Canonical(entry string) (string, error) {
 	if programName.MatchString(entry) {
 		return entry, nil
 	}
-	if host := strings.ToLower(strings.TrimSuffix(entry, ".")); len(host) <= maxHostLength && hostName.MatchString(host) {
+	if host := strings.ToLower(strings.TrimSuffix(entry, ".")); len(host) <= maxHostLength && hostName.MatchString(host) && !strings.Contains(host, "**") {
 		return host, nil
 	}
 	return "", fault.New(fault.InvalidArgument, "%.300q is neither a program's name nor a host's", entry).

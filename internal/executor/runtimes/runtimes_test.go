@@ -38,7 +38,7 @@ func TestCanonical(t *testing.T) {
 			t.Errorf("%q became %q, %v", given, got, err)
 		}
 	}
-	for _, bad := range []string{"", ".", "..", "-x", "/bin/agent", "a b", "agent\n", "https://models.test", "models.test:443", "192.0.2.1", "*", "a.*.test", "modèles.test"} {
+	for _, bad := range []string{"", ".", "..", "-x", "/bin/agent", "a b", "agent\n", "https://models.test", "models.test:443", "192.0.2.1", "*", "a.**.test", "a.*", "modèles.test"} {
 		if got, err := Canonical(bad); !fault.Is(err, fault.InvalidArgument) || fault.From(err).Hint == "" {
 			t.Errorf("%q became %q, %v", bad, got, err)
 		}
