@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"paddock/internal/fault"
+	"paddock/internal/paths"
 	"paddock/internal/pb"
 	"paddock/internal/sandbox"
 )
@@ -188,8 +189,21 @@ func (r *Runner) runIn(ctx context.Context, repository *pb.Repository, command C
 	}, command)
 }
 
-// Pinned returns the pinned repository, unless there is none or .git no longer leads to it.
-func (r *Runner) Pinned() (*pb.Repository, error) { return r.verify(nil) }
+// Pinned returns the pinned repository, unless there is none, .git no longer leads to it, or git would not find its objects.
+func (r *Runner) Pinned() (*pb.Repository, error) {
+	repository, err := r.verify(nil)
+	if err != nil {
+		return nil, err
+	}
+	objects := repository.CommonDir + "/objects"
+	for line := range strings.Lines(string(readSmall(objects + "/info/alternates"))) {
+		if dir := strings.TrimSpace(line); dir != "" && dir[0] != '#' && !paths.Within(realPath(objects, dir), r.config.Workspace) {
+			return nil, fault.New(fault.Unavailable, "the repository borrows objects from %q, as a clone with --shared or --reference does, and that is outside the workspace", dir).
+				WithHint("the operator can copy them in with `git repack -a -d`, and then delete %s/info/alternates", objects)
+		}
+	}
+	return repository, nil
+}
 
 // verify refuses a repository whose .git no longer leads where it did.
 func (r *Runner) verify(repository *pb.Repository) (*pb.Repository, error) {

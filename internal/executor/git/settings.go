@@ -24,9 +24,10 @@ const maxIncludes = 10
 type Settings struct {
 	// All is in git's order, so that a later setting wins.
 	All []Setting
-	// Personal lists the system's and the operator's files and their includes, existing
-	// or not. Conditional lists those among them that an includeIf named.
-	Personal, Conditional []string
+	// Personal lists the system's and the operator's files and their includes, existing or not.
+	Personal []string
+	// global is the part of All that comes from the operator's files.
+	global []Setting
 
 	environ    []string
 	repository *pb.Repository
@@ -39,9 +40,9 @@ type Settings struct {
 // ReadSettings reads the system's, the operator's and the repository's config, given the operator's environment. repository may be nil.
 func ReadSettings(repository *pb.Repository, environ []string) (*Settings, error) {
 	s := &Settings{environ: environ, repository: repository}
-	var files []string
+	files := []string{os.DevNull}
 	if !isTrue(s.Getenv("GIT_CONFIG_NOSYSTEM")) {
-		files = append(files, cmp.Or(s.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"))
+		files[0] = cmp.Or(s.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig")
 	}
 	if global := s.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
 		files = append(files, global)
@@ -55,7 +56,7 @@ func ReadSettings(repository *pb.Repository, environ []string) (*Settings, error
 				s.urls = append(s.urls, one.Value)
 			}
 		}
-		s.All, s.Personal, s.Conditional = nil, nil, nil
+		s.All, s.Personal, s.global = nil, nil, nil
 		err = s.readAll(files)
 	}
 	return s, err
@@ -68,10 +69,15 @@ func ownSettings(repository *pb.Repository) ([]Setting, error) {
 	return s.All, err
 }
 
+// readAll takes the system's file and then the operator's.
 func (s *Settings) readAll(files []string) error {
-	for _, file := range files {
+	for i, file := range files {
+		start := len(s.All)
 		if err := s.read(file, true, 0); err != nil {
 			return err
+		}
+		if i > 0 {
+			s.global = append(s.global, s.All[start:]...)
 		}
 	}
 	if s.repository == nil {
@@ -107,15 +113,33 @@ func (s *Settings) read(file string, personal bool, depth int) error {
 			if !filepath.IsAbs(path) {
 				path = dir + "/" + path
 			}
-			if personal && one.Section == "includeif" {
-				s.Conditional = append(s.Conditional, path)
-			}
 			if err := s.read(path, personal, depth+1); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// Flattened is the operator's config as one file with each includeIf judged, for a git
+// that runs in another repository and would judge them for that. It is nil if there is none.
+func (s *Settings) Flattened() []byte {
+	if !slices.ContainsFunc(s.global, func(one Setting) bool { return one.Section == "includeif" }) {
+		return nil
+	}
+	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	text := []byte{}
+	for _, one := range s.global {
+		if one.Includes() {
+			continue
+		}
+		header := one.Section
+		if one.Subsection != "" {
+			header += ` "` + quote.Replace(one.Subsection) + `"`
+		}
+		text = fmt.Appendf(text, "[%s]\n%s = \"%s\"\n", header, one.Name, quote.Replace(one.Value))
+	}
+	return text
 }
 
 // holds judges an includeIf condition in a file that lies in dir.

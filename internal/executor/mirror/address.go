@@ -165,9 +165,14 @@ func (a Address) redact(text string) string {
 		return text
 	}
 	// A token often stands as the user, alone or before a dummy password.
+	const minToken = 8
 	password, _ := a.user.Password()
 	text = strings.ReplaceAll(text, a.user.String()+"@", "")
-	for _, word := range []string{password, a.user.Username()} {
+	words := []string{password}
+	if name := a.user.Username(); len(name) >= minToken {
+		words = append(words, name)
+	}
+	for _, word := range words {
 		if word != "" && !strings.Contains(a.canonical, word) {
 			text = strings.NewReplacer(word, "[masked]", url.User(word).String(), "[masked]").Replace(text)
 		}

@@ -30,8 +30,9 @@ type Host struct {
 	Program string
 	// Env is the operator's environment.
 	Env []string
-	// Includes are the files that the operator's includeIf names for the workspace. Git would judge it for the mirror.
-	Includes []string
+	// Global, unless nil, stands in for the operator's global config. An open mirror keeps it in globalFile.
+	Global     []byte
+	globalFile string
 	// Records is the directory of unconfined.Start.
 	Records string
 }
@@ -71,11 +72,9 @@ func (h Host) environment(c command) []string {
 	env = append(env, "LC_ALL=C", "GIT_DIR="+c.gitDir, "GIT_ALLOW_PROTOCOL="+string(c.transport), "GIT_NO_REPLACE_OBJECTS=1",
 		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never")
 	var settings []setting
-	if c.personal {
-		for _, file := range h.Includes {
-			settings = append(settings, setting{"include.path", file})
-		}
-	} else {
+	if c.personal && h.globalFile != "" {
+		env = append(slices.DeleteFunc(env, func(variable string) bool { return strings.HasPrefix(variable, "GIT_CONFIG_GLOBAL=") }), "GIT_CONFIG_GLOBAL="+h.globalFile)
+	} else if !c.personal {
 		env = append(env, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ATTR_NOSYSTEM=1")
 		settings = append(settings, setting{"core.attributesFile", os.DevNull})
 	}

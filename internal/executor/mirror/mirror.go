@@ -8,6 +8,7 @@ package mirror
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -55,6 +56,11 @@ func Open(ctx context.Context, host Host, dir, format string) (_ *Mirror, err er
 	if err == nil {
 		err = unix.Flock(int(m.inUse.Fd()), unix.LOCK_SH)
 	}
+	if err == nil && host.Global != nil {
+		// Named like a lock, so that tidy removes one that a crash has left.
+		m.host.globalFile = filepath.Join(m.gitDir, "global-"+rand.Text()+".lock")
+		err = os.WriteFile(m.host.globalFile, host.Global, 0o600)
+	}
 	if err != nil {
 		m.Close()
 		return nil, err
@@ -63,10 +69,12 @@ func Open(ctx context.Context, host Host, dir, format string) (_ *Mirror, err er
 }
 
 // Close ends this use.
-func (m *Mirror) Close() { m.inUse.Close() }
-
-// GitDir is where the operator can look at what a push would send.
-func (m *Mirror) GitDir() string { return m.gitDir }
+func (m *Mirror) Close() {
+	if m.host.globalFile != "" {
+		_ = os.Remove(m.host.globalFile) // Failing that, tidy does.
+	}
+	m.inUse.Close()
+}
 
 // lock waits for a lock that lasts until the file is closed.
 func (m *Mirror) lock(ctx context.Context, name string) (*os.File, error) {

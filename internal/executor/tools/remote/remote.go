@@ -67,7 +67,7 @@ func (s Service) newExchange(ctx context.Context, ws *pb.Workspace) (x *exchange
 	if x.config.Settings, err = git.ReadSettings(ws.GetRepository(), x.host.Env); err != nil {
 		return nil, err
 	}
-	x.host.Includes = x.config.Conditional
+	x.host.Global = x.config.Flattened()
 	return x, x.trustFiles(x.config.Personal...)
 }
 
