@@ -53,7 +53,7 @@ func (w *writer) verdict(c change) (rel string, verdict guard.Verdict) {
 	if w.prefix == "" {
 		rel = c.path
 	}
-	if verdict = w.view.Classify(rel); c.mode == modeLink {
+	if verdict = w.classify(rel); c.mode == modeLink && verdict.Class != guard.Hidden {
 		verdict = w.view.ClassifyLink(rel)
 	}
 	if _, scrubbed := w.view.Scrubbed(rel); scrubbed && verdict.Class != guard.Hidden {

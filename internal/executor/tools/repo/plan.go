@@ -220,15 +220,25 @@ func (w *writer) planOneMove(ctx context.Context, p *plan, source, to string) er
 		}
 		if rel, verdict := w.verdict(arrival); strings.Contains(strings.ToLower("/"+rel+"/"), "/.git/") || beneath(w.abs(rel), w.repository.GetCommonDir()) {
 			return refusal(rel, verdict)
-		} else if verdict.Class == guard.Protected {
+		} else if verdict.Class == guard.Protected || w.maskedAbove(rel, w.view.GitMasks().ReadOnly) {
 			// An approval is for these contents, which a job could still change.
-			if arrival.object, err = os.Readlink(w.abs(source + tail)); err != nil {
-				if arrival.object, err = w.ask(ctx, nil, "hash-object", "--no-filters", "--", w.abs(source+tail)); err != nil {
-					return err
-				}
+			if arrival.object, err = w.rehearseBlob(ctx, p, source+tail); err != nil {
+				return err
 			}
 		}
 		p.changes = append(p.changes, change{path: w.prefix + source + tail, mode: modeNone}, arrival)
 	}
 	return nil
+}
+
+// rehearseBlob stores a file, or a link's target, among the rehearsal's objects. A missing one is empty.
+func (w *writer) rehearseBlob(ctx context.Context, p *plan, rel string) (id string, err error) {
+	command := w.git("hash-object", "-w", "--no-filters", "--", w.abs(rel))
+	if info, err := os.Lstat(w.abs(rel)); err != nil || !info.Mode().IsRegular() {
+		target, _ := os.Readlink(w.abs(rel))
+		command.Args, command.Stdin = append(command.Args[:3], "--stdin"), strings.NewReader(target)
+	}
+	command.Env = p.rehearsal
+	id, err = w.runner.Output(ctx, command)
+	return strings.TrimSpace(id), err
 }

@@ -28,6 +28,11 @@ func (w *writer) branch(ctx context.Context) error {
 			// What git cannot name has no settings.
 			name, _ = w.ask(ctx, nil, "rev-parse", "--abbrev-ref", name)
 		}
+		if w.Has("--move") {
+			if err := w.checkNotElsewhere(ctx, name); err != nil {
+				return err
+			}
+		}
 		if slices.ContainsFunc(w.settings.All, func(s git.Setting) bool { return s.Section == "branch" && s.Subsection == name && name != "" }) {
 			configured = append(configured, name)
 		}
@@ -54,6 +59,15 @@ func (w *writer) branch(ctx context.Context) error {
 		w.note("the settings for %s stay in git's config", some(configured))
 	}
 	return nil
+}
+
+// checkNotElsewhere refuses a branch that another worktree is on, whose HEAD git could not rename with it.
+func (w *writer) checkNotElsewhere(ctx context.Context, branch string) error {
+	out, err := w.ask(ctx, nil, "for-each-ref", "--format=%(if)%(HEAD)%(then)%(else)%(worktreepath)%(end)", "refs/heads/"+branch)
+	if out = strings.TrimSpace(out); err == nil && out != "" && branch != "" {
+		return fault.New(fault.Conflict, "the branch %q is checked out in the worktree %q", branch, out).WithHint("branch NEW OLD makes one under the new name")
+	}
+	return err
 }
 
 func (w *writer) tag(ctx context.Context) error {

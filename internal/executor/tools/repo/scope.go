@@ -10,6 +10,7 @@ import (
 	"paddock/internal/executor/git/allow"
 	"paddock/internal/executor/guard"
 	"paddock/internal/fault"
+	"paddock/internal/paths"
 )
 
 // literal is the pathspec of rel alone.
@@ -63,16 +64,36 @@ func (s *session) checkPath(path string) error {
 	if !inside {
 		return fault.New(fault.Denied, "%q is outside the workspace", path).WithHint("give a path in %s", s.workspace.GetPath())
 	}
-	if verdict := s.view.Classify(rel); verdict.Class == guard.Hidden && !s.onlyNamedLikeSecret(rel) {
+	if verdict := s.classify(rel); verdict.Class == guard.Hidden && !s.onlyNamedLikeSecret(rel) {
 		return refusal(rel, verdict)
 	}
 	return nil
 }
 
+// classify also hides what an allow rule excepts from a directory that git's sandbox masks whole.
+func (s *session) classify(rel string) guard.Verdict {
+	verdict := s.view.Classify(rel)
+	if verdict.Class != guard.Hidden && s.maskedAbove(rel, s.view.GitMasks().Hidden) {
+		return guard.Verdict{
+			Class: guard.Hidden, Source: guard.Denied,
+			Reason: "a rule holds reads of a directory above it, and git cannot be shown a part of that", Hint: "the operator can run the command, or ask about narrower paths",
+		}
+	}
+	return verdict
+}
+
+func (s *session) maskedAbove(rel string, masks []string) bool {
+	if !s.view.HasRules() {
+		return false
+	}
+	_, masked := s.view.MaskedAbove(rel)
+	return masked && slices.ContainsFunc(masks, func(mask string) bool { return paths.Within(s.abs(rel), mask) })
+}
+
 // onlyNamedLikeSecret reports whether a path that the guard calls hidden has no
 // file, and none of the operator's patterns, which would hide a directory too.
 func (s *session) onlyNamedLikeSecret(rel string) bool {
-	return !s.exists(rel) && s.view.ClassifyDir(rel).Class != guard.Hidden
+	return !s.exists(rel) && s.view.ClassifyDir(rel).Class != guard.Hidden && !s.maskedAbove(rel, s.view.GitMasks().Hidden)
 }
 
 func (s *session) partOnly(what string) error {
@@ -88,21 +109,54 @@ func (s *session) hiddenAmong(ctx context.Context, options ...string) ([]string,
 	}
 	// A hidden directory cannot be listed, so it must count by itself.
 	out, err := s.ask(ctx, nil, slices.Concat([]string{"ls-files", "-z", "--full-name", "--directory"}, options, []string{"--"}, each(hidden, s.anyCase))...)
+	return s.holding(hidden, out), err
+}
+
+// holding keeps the rels at or beneath which a listing of git's has a file.
+func (s *session) holding(rels []string, listing string) []string {
 	found := map[string]bool{}
-	for _, path := range records(out) {
+	for _, path := range records(listing) {
 		for ; path != ""; path = path[:max(strings.LastIndexByte(path, '/'), 0)] {
 			found[folded(path)] = true
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(hidden), func(rel string) bool { return !found[folded(s.prefix+rel)] }), err
+	return slices.DeleteFunc(slices.Clone(rels), func(rel string) bool { return !found[folded(s.prefix+rel)] })
 }
 
-// hiddenInHistory gives the hidden paths that commits may hold. Only the operator's own patterns and rules hide such.
+// hiddenInHistory gives the hidden paths that the index or a stash holds.
 func (s *session) hiddenInHistory(ctx context.Context) ([]string, error) {
-	if len(s.workspace.GetSettings().GetHide()) == 0 && !s.view.HasRules() {
+	hidden, err := s.hiddenInStashes(ctx)
+	// Only the operator's own patterns and rules hide a tracked file.
+	if err != nil || len(s.workspace.GetSettings().GetHide()) == 0 && !s.view.HasRules() {
+		return hidden, err
+	}
+	tracked, err := s.hiddenAmong(ctx, "--cached")
+	if err != nil {
+		return nil, err
+	}
+	gone, err := s.ask(ctx, nil, "ls-files", "-z", "--full-name", "--deleted", "--", s.everything())
+	for _, path := range records(gone) {
+		if rel := strings.TrimPrefix(path, s.prefix); s.view.Classify(rel).Class == guard.Hidden && !s.onlyNamedLikeSecret(rel) {
+			tracked = append(tracked, rel)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(append(hidden, tracked...)))), err
+}
+
+// hiddenInStashes finds what the operator's `git stash -u` has copied.
+func (s *session) hiddenInStashes(ctx context.Context) ([]string, error) {
+	hidden := s.view.Paths(guard.Hidden)
+	if len(hidden) == 0 || s.Shape == allow.Files || s.Shape == allow.Refs || s.Shape == allow.Names {
 		return nil, nil
 	}
-	return s.hiddenAmong(ctx, "--cached")
+	stashes, err := s.ask(ctx, nil, "rev-list", "--walk-reflogs", "--ignore-missing", "refs/stash", "--")
+	if err != nil || stashes == "" {
+		return nil, err
+	}
+	command := s.git(append([]string{"diff-tree", "--stdin", "-m", "-r", "-z", "--name-only", "--no-commit-id", "--"}, each(hidden, s.anyCase)...)...)
+	command.Stdin = strings.NewReader(stashes + "\n")
+	out, err := s.runner.Output(ctx, command)
+	return s.holding(hidden, out), err
 }
 
 // readArgs is the line for git, kept to the workspace and from what is hidden in it.
@@ -119,7 +173,7 @@ func (s *session) readArgs(ctx context.Context) ([]string, error) {
 		if s.prefix != "" {
 			return nil, s.partOnly(what)
 		}
-		return nil, fault.New(fault.Denied, "git tracks the hidden %s, so %s", some(hidden), what).WithHint("use diff, log or show with commits and paths")
+		return nil, fault.New(fault.Denied, "the repository holds the hidden %s, so %s", some(hidden), what).WithHint("use diff, log or show with commits and paths")
 	}
 	if s.Shape == allow.Names {
 		return s.Args(), nil

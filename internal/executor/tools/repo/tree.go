@@ -3,21 +3,15 @@ package repo
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"maps"
 	"os"
 	"path"
 	"slices"
-	"strings"
 
-	"paddock/internal/executor/call"
 	"paddock/internal/executor/git"
 	"paddock/internal/executor/guard"
 	"paddock/internal/executor/site"
 	"paddock/internal/fault"
-	"paddock/internal/pb"
-	"paddock/internal/tool"
 )
 
 // plan is a command that may change the working tree, and all that it could change there.
@@ -86,6 +80,8 @@ func (w *writer) judge(ctx context.Context, p *plan) (guarded map[string]string,
 			return nil, refusal(rel, verdict)
 		case verdict.Class == guard.Protected:
 			guarded[rel] = verdict.Reason
+		case verdict.Class == guard.Ordinary && w.maskedAbove(rel, w.view.GitMasks().ReadOnly):
+			guarded[rel] = "a rule holds writes to a directory above it"
 		case verdict.Class == guard.Hidden && c.mode != modeNone:
 			guarded[rel] = "it is named like a secret, and once git tracks it, it is not hidden"
 		case c.mode == modeSubmodule && c.was != modeSubmodule && w.view.Classify(rel+"/.git").Class == guard.Ordinary:
@@ -146,61 +142,6 @@ func (w *writer) checkObstacles(ctx context.Context, changes []change) error {
 			return fault.New(fault.Conflict, "git %s would overwrite %s, which git does not track", w.Name, some(untracked)).
 				WithHint("move that aside with file_manage, or commit it, and call again")
 		}
-	}
-	return nil
-}
-
-// digest binds an approval to the command, the commits and what the guarded paths would become.
-func (w *writer) digest(p *plan, guarded map[string]string) string {
-	sum := sha256.New()
-	fmt.Fprintf(sum, "%q %q %q %q", p.command.Args, w.cwd, w.head, p.commits)
-	for _, c := range p.changes {
-		if guarded[strings.TrimPrefix(c.path, w.prefix)] != "" {
-			fmt.Fprintf(sum, " %q %q %q", c.path, c.mode, c.object)
-		}
-	}
-	return fmt.Sprintf("%x", sum.Sum(nil))
-}
-
-// hold notes the grant that the plan needs. The summary is made now, while the rehearsal's objects exist.
-func (w *writer) hold(ctx context.Context, p *plan, guarded map[string]string, digest string) error {
-	const maxPaths, maxLines = 40, 80
-	rels := slices.Sorted(maps.Keys(guarded))
-	if len(rels) > maxPaths {
-		// The operator could not be shown them all.
-		return fault.New(fault.TooLarge, "git %s would change %d protected paths, and one approval covers at most %d", w.Name, len(rels), maxPaths).
-			WithHint("the operator can run the command")
-	}
-	lines := []string{
-		fmt.Sprintf("git %s would change the protected %s", w.Name, some(rels)),
-		"command: " + tool.Clip(fault.Command(append([]string{"git"}, w.Args()...)...), 500),
-		"HEAD: " + cmp.Or(w.head, "unborn"),
-	}
-	if len(p.commits) > 0 {
-		lines = append(lines, "from: "+tool.Clip(strings.Join(p.commits, " "), 500))
-	}
-	for _, rel := range rels {
-		lines = append(lines, fmt.Sprintf("%q: %s", rel, guarded[rel]))
-	}
-	lines = append(lines, "The workspace's running jobs are ended first.")
-	var patch clipped
-	for _, span := range p.spans {
-		command := w.git(slices.Concat([]string{"diff-tree", "-r", "-p", "--text", "--no-renames", span[0], span[1], "--"}, each(rels, w.literal))...)
-		command.Env, command.Stdout, command.MaxOutput = p.rehearsal, &patch, tool.MaxReplyBytes
-		if _, err := w.runner.Run(ctx, command); err != nil && !fault.Is(err, fault.TooLarge) {
-			return err
-		}
-	}
-	shown := slices.Collect(strings.Lines(strings.ToValidUTF8(string(patch.text), "\uFFFD")))
-	for _, line := range shown[:min(len(shown), maxLines)] {
-		lines = append(lines, "| "+tool.Clip(strings.TrimSuffix(line, "\n"), 200))
-	}
-	if len(shown) > maxLines || patch.total > len(patch.text) {
-		lines = append(lines, "The rest of the diff is not shown.")
-	}
-	w.held = &call.Need{
-		Kind: pb.GrantKind_GRANT_KIND_TOOL, Values: []string{"git_write", digest},
-		Summary: func(context.Context) ([]string, error) { return lines, nil },
 	}
 	return nil
 }
