@@ -261,7 +261,7 @@ func TestAJobsServerIsForwardedToTheOperator(t *testing.T) {
 		t.Errorf("the operator got %q", body)
 	}
 	if runtime.GOOS == "linux" {
-		n.set("--network", address)
+		r.Admin("grant", "add", "network", "--workspace", r.Workspace, "host="+address, n.passphrase)
 		if got := n.isBlocked(viaProxy+address, address); !strings.Contains(got.Reason, "Paddock's own ports") {
 			t.Errorf("from a job: %+v", got)
 		}

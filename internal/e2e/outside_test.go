@@ -64,7 +64,7 @@ func TestTrustedHostIsChosenTwiceAndAlwaysMarked(t *testing.T) {
 				recorded += string(record.Arguments) + string(record.Result)
 			}
 		}
-		wantEqual(t, strings.Count(recorded, trustedMark), 2)
+		wantEqual(t, strings.Count(recorded, trustedMark), 3)
 	})
 }
 

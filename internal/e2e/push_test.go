@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,6 +36,33 @@ func TestAPushIsHeldApprovedAndArrives(t *testing.T) {
 		p.client.OK(&pb.PushGitRequest{})
 		wantEqual(t, p.forge.tip("main"), p.id("HEAD"))
 	})
+}
+
+func TestAPushUnderAnAskRuleTakesEachApprovalOnce(t *testing.T) {
+	t.Parallel()
+	p := newPublisher(rig.New(t))
+	p.Admin("workspace", "set", p.Workspace, "--ask", "git_push")
+	wantIn(t, p.approve(&pb.PushGitRequest{}), "held by the rule")
+	p.publish()
+	wantEqual(t, strings.TrimSpace(p.Admin("grant", "list", "--json")), "[]")
+}
+
+func TestAnIncludeIfIsJudgedForTheWorkspace(t *testing.T) {
+	t.Parallel()
+	p := newPublisher(rig.New(t))
+	include := func(dir, header string) {
+		p.Git("config", "--global", "includeIf.gitdir:"+dir+"/.path", p.Write(p.Home+"/"+header, "[http]\nextraHeader = X-Who: "+header+"\n"))
+	}
+	include(p.Workspace, "work")
+	include(string(p.State), "other")
+	p.Git("config", "--global", "http.extraHeader", `X-Who: "la\ter"`)
+	var sent atomic.Pointer[[]string]
+	p.forge.around.Store(new(func(w http.ResponseWriter, r *http.Request, backend http.Handler) {
+		sent.Store(new(r.Header.Values("X-Who")))
+		backend.ServeHTTP(w, r)
+	}))
+	p.publish()
+	wantEqual(t, strings.Join(*sent.Load(), " "), `work "la\ter"`)
 }
 
 func TestAnHTTPSPushChecksTheCertificateAndTakesNoOtherProxy(t *testing.T) {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -115,6 +116,50 @@ func TestGitKeepsATrackedHiddenFileToItself(t *testing.T) {
 	g.refuses("not_found", "no commit", "tag leak HEAD:data.db")
 	g.write("stash", "stash pop", "stash -u", "stash pop", "commit -am x", "merge side", "add -A", "commit -m y", "rm --cached -r .", "reset")
 	wantEqual(t, g.Git("status", "-s")+g.Git("show", "HEAD:data.db")+g.Read("private/plan"), "?? new/vault/\n"+secret+secret)
+}
+
+func TestGitKeepsAStashedOrRemovedHiddenFileToItself(t *testing.T) {
+	t.Parallel()
+	g, secret := newRepo(rig.New(t), "a.txt"), marker()
+	g.Write(".env", secret)
+	g.Write("notes", "marker of my own")
+	g.Git("stash", "-qu")
+	g.Git("stash", "apply", "-q")
+	wantEqual(t, g.read("grep -l marker stash@{0}^3"), "stash@{0}^3:notes\n")
+	for _, line := range []string{"show stash^3", "log -p --all", "stash show -p -u", "diff HEAD stash^3"} {
+		wantNotIn(t, g.client().Call(repoRead(line)).Text, secret)
+	}
+	g.Git("stash", "drop", "-q")
+
+	g.Admin("workspace", "set", g.Workspace, "--hide", "*.db")
+	g.commit("data.db="+secret, "notes=marker of my own")
+	g.Must(os.Remove(filepath.Join(g.Workspace, "data.db")))
+	wantEqual(t, g.read("grep -l marker HEAD")+g.read("diff"), "HEAD:notes\n")
+}
+
+func TestAnApprovalShowsWhatEachProtectedPathBecomes(t *testing.T) {
+	t.Parallel()
+	g := newRepo(rig.New(t), "a.txt=moved text\n", ".envrc=theirs\n")
+	g.onBranch("long", ".claude/commands/a.md="+strings.Repeat("filler\n", 5000), ".mcp.json="+strings.Repeat(" ", 500)+"run me\n")
+	g.refuses("approval_required", "", "merge long", "mv a.txt .mcp.json")
+	g.Write(".envrc", "mine\n")
+	g.refuses("approval_required", "", "stash")
+	wantIn(t, g.Admin("requests"), "NOT SHOWN", "run me", "+moved text", "-mine", "+theirs")
+}
+
+func TestGitRefusesWhatItCouldOnlyHalfDo(t *testing.T) {
+	t.Parallel()
+	g := newRepo(rig.New(t), "a.txt")
+	g.Git("worktree", "add", "-q", g.Home+"/other", "-b", "side")
+	g.refuses("conflict", "worktree", "branch -m side renamed")
+	g.write("branch free", "branch -m free renamed", "branch -m trunk")
+
+	g.Git("clone", "-q", "--shared", ".", g.Home+"/borrower")
+	borrower := g.Connect("--workspace", g.Home+"/borrower")
+	wantIn(t, borrower.Fails("unavailable", repoRead("log")).Text, "--shared", "repack")
+	g.Git("-C", g.Home+"/borrower", "repack", "-qad")
+	g.Must(os.Remove(g.Home + "/borrower/.git/objects/info/alternates"))
+	wantIn(t, borrower.OK(repoRead("log")).Body, "add a.txt")
 }
 
 func TestGitNeedsApprovalToChangeAProtectedPath(t *testing.T) {

@@ -212,6 +212,37 @@ func TestALaterAllowOnAPathLiftsAnAskOnTheTool(t *testing.T) {
 	}
 }
 
+func TestGitNeverStumblesOnAnExceptionToARule(t *testing.T) {
+	t.Parallel()
+	g := newRepo(rig.New(t), "docs/hand/h")
+	passphrase := g.SetPassphrase()
+	g.onBranch("side", "docs/hand/h=changed")
+	g.Write("data/open/p", "")
+	g.Admin("workspace", "add", g.Workspace, "--ask", "file_write:docs/**", "--ask", "file_read:data/**")
+	g.Admin("workspace", "set", g.Workspace, "--allow", "file_write:docs/hand/**", "--allow", "file_read:data/open/**", passphrase)
+	heldOnce(g.Rig, g.client(), passphrase, repoWrite("switch side"))
+	wantEqual(t, g.Read("docs/hand/h"), "changed")
+	g.refuses("denied", "a rule holds reads", "add data/open/p")
+}
+
+func TestAPatternMayBeAWholePath(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	passphrase, link := r.SetPassphrase(), r.Home+"/shortcut"
+	r.Write("private", "")
+	r.Must(os.Symlink(r.Workspace, link))
+	r.Admin("workspace", "add", r.Workspace, "--hide", link+"/private", "--deny", "file_write:"+r.Workspace+"/src/**")
+	c := r.Connect()
+	c.Fails("denied", &pb.ReadFileRequest{Path: "private"})
+	c.Fails("denied", appendTo("src/new", "x"))
+	for _, pattern := range []string{"~/project/x", r.Home + "/elsewhere/x", r.Workspace} {
+		r.AdminFails("from the top", "workspace", "set", r.Workspace, "--hide", pattern)
+	}
+	r.Admin("workspace", "set", r.Workspace, "--unhide", r.Workspace+"/private", "--drop-rule", "file_write:"+link+"/src/**", passphrase)
+	c.OK(&pb.ReadFileRequest{Path: "private"})
+	c.OK(appendTo("src/new", "x"))
+}
+
 func TestRulesBindGit(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)

@@ -37,7 +37,7 @@ func (a admin) AddGrant(_ context.Context, req *pb.AddGrantRequest) (*pb.AddGran
 	}
 	values, err := grant.Values(req.GetKind(), req.GetParams())
 	if err == nil {
-		err = canonicalise(req.GetKind(), values)
+		err = canonicalise(ws, req.GetKind(), values)
 	}
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func (a admin) AddGrant(_ context.Context, req *pb.AddGrantRequest) (*pb.AddGran
 }
 
 // canonicalise rewrites the operator's values as a call would present them, and refuses those that no call could.
-func canonicalise(kind pb.GrantKind, values []string) (err error) {
+func canonicalise(ws *pb.Workspace, kind pb.GrantKind, values []string) (err error) {
 	hash := func(i int, hint string) error {
 		if values[i] = strings.ToLower(values[i]); !wholeHash.MatchString(values[i]) {
 			return fault.New(fault.InvalidArgument, "%q is not a whole hash", values[i]).WithHint("%s", hint)
@@ -70,8 +70,9 @@ func canonicalise(kind pb.GrantKind, values []string) (err error) {
 		values[0], err = unconfined.CanonicalHost(values[0])
 	case pb.GrantKind_GRANT_KIND_NETWORK:
 		var to egress.Destination
-		to, err = egress.ParseDestination(values[0])
-		values[0] = to.String()
+		if to, err = egress.ParseDestination(values[0]); err == nil {
+			values[0], err = to.String(), egress.Check(ws.GetSettings(), to)
+		}
 	case pb.GrantKind_GRANT_KIND_TOOL:
 		if _, err = tool.Named(values[0]); err == nil {
 			err = hash(1, "approve the call's request, or allow the tool with `adminctl workspace set DIR --allow TOOL`")

@@ -193,7 +193,7 @@ func (e *executor) jobEnded(j *pb.Job) {
 	e.audit.Append(&pb.AuditRecord{
 		Kind: pb.AuditKind_AUDIT_KIND_EVENT, Action: "job_ended",
 		RequestId: j.GetRequestId(), Caller: j.GetCaller(), WorkspaceId: j.GetWorkspaceId(),
-		Result: string(tool.JSON(&pb.JobReply{JobId: j.GetId(), State: j.GetState(), ExitCode: j.ExitCode})),
+		Result: string(tool.JSON(&pb.JobReply{JobId: j.GetId(), State: j.GetState(), ExitCode: j.ExitCode, Profile: j.GetProfile(), Host: j.GetHost()})),
 	}, nil)
 	if j.GetState() == pb.JobState_JOB_STATE_INTERRUPTED {
 		e.notify(j.GetWorkspaceId(), j.GetCaller(),

@@ -125,6 +125,10 @@ func (e *executor) approved(
 	ctx, stop := whileRunning.Bind(ctx)
 	defer stop()
 	reply, err := handler(ctx)
+	if p.refused.Load() {
+		// The handler needs a grant of its own, and each retry would spend one approval while it asked for the other.
+		hold.Refund()
+	}
 	if err != nil && errors.Is(context.Cause(ctx), call.ErrGrantEnded) {
 		return nil, call.ErrGrantEnded
 	}

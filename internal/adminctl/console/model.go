@@ -12,6 +12,7 @@ import (
 
 	"paddock/internal/fault"
 	"paddock/internal/pb"
+	"paddock/internal/tool"
 )
 
 const (
@@ -89,7 +90,14 @@ func finished(entries []*pb.AuditEntry) (records []*pb.AuditRecord) {
 		if record.GetError() == pb.ErrorCode_ERROR_CODE_UNSPECIFIED && slices.Contains(routine, record.GetAction()) {
 			continue
 		}
-		record.Arguments = cmp.Or(record.GetArguments(), intended[record.GetRequestId()])
+		switch record.GetKind() {
+		case pb.AuditKind_AUDIT_KIND_GRANT_USE:
+			record.Action = tool.Name(record.GetKind())
+		case pb.AuditKind_AUDIT_KIND_EVENT:
+			record.Arguments = record.GetResult()
+		default:
+			record.Arguments = cmp.Or(record.GetArguments(), intended[record.GetRequestId()])
+		}
 		records = append(records, record)
 	}
 	slices.Reverse(records)

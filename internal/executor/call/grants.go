@@ -24,6 +24,8 @@ type Hold struct {
 	Ended <-chan struct{}
 	// Release may be called more than once.
 	Release func()
+	// Refund gives back a use with which nothing was done. It must come before Release.
+	Refund func()
 }
 
 // Grants are one caller's, in one workspace. They outlive the call, for its job's sake.

@@ -145,6 +145,8 @@ type Use struct {
 	Ended <-chan struct{}
 	// Release may be called more than once.
 	Release func()
+	// Refund gives back a use with which nothing was done. It must come before Release.
+	Refund func()
 }
 
 // Recorder queues the record of a use in one transaction with the changes.
@@ -170,12 +172,22 @@ func (b *Book) Use(s Subject, now time.Time, record Recorder) (*Use, error) {
 	ticket := record(e.grant, changes...)
 	b.mu.Unlock()
 
-	use := &Use{Ended: e.ended, Release: sync.OnceFunc(func() { b.release(e) })}
+	use := &Use{Ended: e.ended, Release: sync.OnceFunc(func() { b.release(e) }), Refund: sync.OnceFunc(func() { b.refund(e) })}
 	if err := b.store.Wait(ticket); err != nil {
 		use.Release()
 		return nil, err
 	}
 	return use, nil
+}
+
+func (b *Book) refund(e *entry) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e.grant.UsesLeft != nil && b.grants[e.grant.GetId()] == e {
+		e.grant = proto.CloneOf(e.grant)
+		*e.grant.UsesLeft++
+		b.store.Queue(store.Grants.Put(e.grant.GetId(), e.grant))
+	}
 }
 
 func (b *Book) release(e *entry) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"paddock/internal/executor/job/reckless"
 	"paddock/internal/executor/job/ssh"
 	"paddock/internal/executor/runtimes"
+	"paddock/internal/executor/secret"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/sandbox"
@@ -50,7 +52,7 @@ func (s Service) startTrusted(ctx context.Context, c *call.Call, spec job.Spec) 
 		}
 	}
 	spec.Env, spec.Profile, spec.Permitted = append(env, spec.Env...), pb.JobProfile_JOB_PROFILE_TRUSTED_HOST, checkTrusted
-	if err := checkHarm(c.Workspace, reckless.Command{Argv: spec.Argv, Env: spec.Env, Dir: spec.Dir, Home: home, Stdin: spec.Stdin}); err != nil {
+	if err := checkHarm(c.Workspace, reckless.Command{Argv: spec.Argv, Env: spec.Env, Dir: spec.Dir, Home: home, WholeEnv: true, Stdin: spec.Stdin}); err != nil {
 		return nil, err
 	}
 	spec.Launch = func(ctx context.Context, command sandbox.Command) (job.Launched, error) {
@@ -110,10 +112,10 @@ func (s Service) startRemote(ctx context.Context, c *call.Call, request *pb.RunJ
 		return nil, fault.New(fault.InvalidArgument, "cwd cannot hold a NUL character")
 	}
 	command := ssh.Command{Line: request.GetCommand(), Argv: spec.Argv, Env: spec.Env, Dir: request.GetCwd(), Stdin: spec.Stdin}
-	// All that can refuse the job comes before the operator is asked, and before a use of the grant is spent.
+	// What can refuse the job without running ssh comes before the operator is asked.
 	if err := cmp.Or(
 		checkHarm(c.Workspace, reckless.Command{Argv: spec.Argv, Env: spec.Env, Dir: command.WorkDir(remoteHome), Home: remoteHome, Stdin: spec.Stdin}),
-		checkDestination(c.Workspace, host),
+		checkAlias(c.Workspace, host),
 		s.Table.Check(&spec),
 	); err != nil {
 		return nil, err
@@ -137,7 +139,10 @@ func (s Service) startRemote(ctx context.Context, c *call.Call, request *pb.RunJ
 	// leadsTo is the host as ssh's configuration resolves it, once that is known.
 	var leadsTo atomic.Pointer[unconfined.Host]
 	permitted := func(ws *pb.Workspace) error {
-		return cmp.Or(checkDestination(ws, host), checkDestination(ws, *cmp.Or(leadsTo.Load(), &host)))
+		if resolved := leadsTo.Load(); resolved != nil {
+			return cmp.Or(checkAlias(ws, host), checkDestination(ws, *resolved))
+		}
+		return checkAlias(ws, host)
 	}
 	spec.Permitted = permitted
 	spec.Launch = func(ctx context.Context, local sandbox.Command) (job.Launched, error) {
@@ -162,9 +167,18 @@ func (s Service) startRemote(ctx context.Context, c *call.Call, request *pb.RunJ
 	}
 	j, err := s.Table.Start(ctx, spec)
 	if err != nil {
+		hold.Refund()
 		hold.Release()
 	}
 	return j, err
+}
+
+// checkAlias passes a name that no deny list could hold, since ssh's configuration may know it.
+func checkAlias(ws *pb.Workspace, host unconfined.Host) error {
+	if err := checkDestination(ws, host); !fault.Is(err, fault.InvalidArgument) {
+		return err
+	}
+	return nil
 }
 
 func checkDestination(ws *pb.Workspace, host unconfined.Host) error {
@@ -178,14 +192,14 @@ func checkDestination(ws *pb.Workspace, host unconfined.Host) error {
 func summarise(host unconfined.Host, request *pb.RunJobRequest) []string {
 	lines := []string{
 		fmt.Sprintf("run a command on %s over your ssh; the grant allows any command there, not only this one", host),
-		"command: " + tool.Clip(masked(request), summaryBytes),
+		"the first command to ask: " + tool.Clip(masked(request), summaryBytes),
 		"directory: " + tool.Clip(cmp.Or(request.GetCwd(), "~"), summaryBytes),
 	}
-	if count := len(request.GetEnv()); count > 0 {
-		lines = append(lines, fmt.Sprintf("variables: %d", count))
+	if names := slices.Sorted(maps.Keys(request.GetEnv())); len(names) > 0 {
+		lines = append(lines, "variables: "+tool.Clip(strings.Join(names, " "), summaryBytes))
 	}
 	if size := len(request.GetStdin()); size > 0 {
-		lines = append(lines, fmt.Sprintf("input: %d bytes", size))
+		lines = append(lines, fmt.Sprintf("input, %d bytes: %s", size, tool.Clip(secret.Mask(tool.Prefix(request.GetStdin(), 16*summaryBytes)), summaryBytes)))
 	}
 	return lines
 }
