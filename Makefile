@@ -3,7 +3,8 @@ export CGO_ENABLED := 0
 export RAPID_SEED ?= 1
 
 VERSION := $(shell git describe --always --dirty 2>/dev/null || echo dev)
-BUILD := go build -trimpath -ldflags '-s -w -X paddock/internal/version.Name=$(VERSION)'
+# gRPC's trace pages use templates, which make the linker keep every method.
+BUILD := go build -tags grpcnotrace -trimpath -ldflags '-s -w -X paddock/internal/version.Name=$(VERSION)'
 BUF := go tool -modfile=tools/buf/go.mod buf
 # By its path, so that GOOS below selects the code to check and not the linter to build.
 LINT = $(shell go tool -modfile=tools/lint/go.mod -n golangci-lint)

@@ -163,12 +163,26 @@ func challenge(w http.ResponseWriter, why string) {
 	http.Error(w, "paddock: "+why, http.StatusProxyAuthRequired)
 }
 
-type bodyBuffer [128 << 10]byte
+// Copying a body is fastest through a large buffer, which only a few bodies get at once.
+const smallBuffer, largeBuffer = 32 << 10, 1 << 20
 
-type bufferPool struct{ pool sync.Pool }
+type bufferPool struct {
+	large sync.Pool
+	taken slots
+}
 
-var bodyBuffers = &bufferPool{sync.Pool{New: func() any { return new(bodyBuffer) }}}
+var bodyBuffers = &bufferPool{sync.Pool{New: func() any { return new([largeBuffer]byte) }}, make(slots, 8)}
 
-func (p *bufferPool) Get() []byte { return p.pool.Get().(*bodyBuffer)[:] }
+func (p *bufferPool) Get() []byte {
+	if !p.taken.take() {
+		return make([]byte, smallBuffer)
+	}
+	return p.large.Get().(*[largeBuffer]byte)[:]
+}
 
-func (p *bufferPool) Put(buffer []byte) { p.pool.Put((*bodyBuffer)(buffer)) }
+func (p *bufferPool) Put(buffer []byte) {
+	if len(buffer) == largeBuffer {
+		p.large.Put((*[largeBuffer]byte)(buffer))
+		p.taken.free()
+	}
+}
