@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/net/idna"
@@ -31,7 +32,9 @@ const (
 var (
 	// Real hosts have underscores, and hyphens where IDNA would allow none.
 	toASCII   = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.CheckHyphens(false))
-	validName = regexp.MustCompile(`^([a-z0-9_*][a-z0-9_*-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62}$`)
+	validName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^([a-z0-9_*][a-z0-9_*-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62}$`)
+	})
 	// The C library reads 2130706433, 0x7f.1 and 0177.0.0.1 as addresses, and other parsers disagree on which.
 	endsInNumber = regexp.MustCompile(`(^|\.)([0-9]+|0x[0-9a-f]*)$`)
 )
@@ -99,7 +102,7 @@ func parseHost(host string) (name string, prefix netip.Prefix, why string) {
 		return "", netip.PrefixFrom(addr, addr.BitLen()), ""
 	}
 	switch {
-	case len(name) > maxNameBytes, !validName.MatchString(name), strings.Contains(name, "**"):
+	case len(name) > maxNameBytes, !validName().MatchString(name), strings.Contains(name, "**"):
 		return "", prefix, notAHost
 	case endsInNumber.MatchString(name):
 		return "", prefix, "an IPv4 address must be four decimal numbers with no leading zeros"

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"paddock/internal/fault"
 	"paddock/internal/pb"
@@ -48,18 +49,22 @@ func Denied(settings *pb.ModelRuntimes) (programs, hosts []string) {
 func BuiltIn(entry string) bool { return slices.Contains(builtIn, entry) }
 
 var (
-	programName = regexp.MustCompile(`^\w[\w+@-]{0,99}$`)
+	programName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^\w[\w+@-]{0,99}$`)
+	})
 	// The last label starts with a letter, which an address's does not.
-	hostName = regexp.MustCompile(`^([a-z0-9_*][a-z0-9_*-]{0,62}\.)+[a-z][a-z0-9-]{0,62}$`)
+	hostName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^([a-z0-9_*][a-z0-9_*-]{0,62}\.)+[a-z][a-z0-9-]{0,62}$`)
+	})
 )
 
 // Canonical returns an entry as it is stored: a program's name as it is, and a host's in lower case.
 func Canonical(entry string) (string, error) {
 	const maxHostLength = 253
-	if programName.MatchString(entry) {
+	if programName().MatchString(entry) {
 		return entry, nil
 	}
-	if host := strings.ToLower(strings.TrimSuffix(entry, ".")); len(host) <= maxHostLength && hostName.MatchString(host) && !strings.Contains(host, "**") {
+	if host := strings.ToLower(strings.TrimSuffix(entry, ".")); len(host) <= maxHostLength && hostName().MatchString(host) && !strings.Contains(host, "**") {
 		return host, nil
 	}
 	return "", fault.New(fault.InvalidArgument, "%.300q is neither a program's name nor a host's", entry).

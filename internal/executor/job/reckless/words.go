@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
@@ -20,15 +21,19 @@ const (
 )
 
 var (
-	escaped   = regexp.MustCompile(`(?s)\\(.)`)
-	mention   = regexp.MustCompile(`(\$\{?)?(\w+)(:?=)?`)
-	runsMore  = regexp.MustCompile(`(^|[\s;&|(])(source|eval|\.)\s+[^\s;&|]`)
-	shellsOwn = regexp.MustCompile(`^([^A-Za-z]|BASH|HOST|OSTYPE$|OLDPWD$|REPLY$|OPT|S?RANDOM$|E?UID$|PPID$|SECONDS$|EPOCH|FUNCNAME$)`)
+	escaped  = regexp.MustCompile(`(?s)\\(.)`)
+	mention  = regexp.MustCompile(`(\$\{?)?(\w+)(:?=)?`)
+	runsMore = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(^|[\s;&|(])(source|eval|\.)\s+[^\s;&|]`)
+	})
+	shellsOwn = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^([^A-Za-z]|BASH|HOST|OSTYPE$|OLDPWD$|REPLY$|OPT|S?RANDOM$|E?UID$|PPID$|SECONDS$|EPOCH|FUNCNAME$)`)
+	})
 )
 
 // settable has each word of a text that is not just the reading of a variable. It is nil if other text would run too.
 func settable(text string) map[string]bool {
-	if len(text) > maxScriptBytes || runsMore.MatchString(text) {
+	if len(text) > maxScriptBytes || runsMore().MatchString(text) {
 		return nil
 	}
 	names := map[string]bool{}
@@ -46,7 +51,7 @@ func (s *shell) lookUp(name string) string {
 	// Once assignments are no longer remembered, any variable may have changed.
 	case !ok && (len(s.set) < maxVariables || name == "HOME"):
 		if value, ok = s.inherited[name]; !ok && s.settable != nil && s.depth <= 1 {
-			ok = !s.settable[name] && !shellsOwn.MatchString(name)
+			ok = !s.settable[name] && !shellsOwn().MatchString(name)
 		}
 	}
 	if !ok || len(value) > maxValueBytes {
