@@ -29,6 +29,7 @@ as_root() {
 need git git
 if [ "$(uname)" = Linux ]; then need bwrap bubblewrap; fi
 if [ "$purpose" != run ]; then
+	need curl curl
 	if [ "$manager" = brew ]; then
 		need node node
 	else
