@@ -16,7 +16,8 @@ type ledger struct {
 	// owned paths are the operator's, and masked. So is all that appears in an owned directory.
 	owned map[string]ownership
 	// sources are the links and settings that protect other paths.
-	sources  map[string]bool
+	sources map[string]bool
+	// jobRepos is by identity.
 	jobRepos map[string]*pb.JobRepository
 	// doubted paths appeared while a job ran, at the given time, and await a verdict.
 	doubted   map[string]time.Time
@@ -50,7 +51,7 @@ func loadLedger(state *pb.GuardState) *ledger {
 		l.sources[string(key)] = true
 	}
 	for _, repo := range state.GetJobRepositories() {
-		l.jobRepos[string(repo.GetPath())] = repo
+		l.jobRepos[identity(repo)] = repo
 	}
 	for _, file := range state.GetLeftovers() {
 		l.leftovers[string(file.GetPath())] = file
@@ -60,8 +61,8 @@ func loadLedger(state *pb.GuardState) *ledger {
 
 func (l *ledger) state(jobsMayRun bool) *pb.GuardState {
 	state := &pb.GuardState{JobsMayRun: jobsMayRun}
-	for _, rel := range slices.Sorted(maps.Keys(l.jobRepos)) {
-		state.JobRepositories = append(state.JobRepositories, l.jobRepos[rel])
+	for _, id := range slices.Sorted(maps.Keys(l.jobRepos)) {
+		state.JobRepositories = append(state.JobRepositories, l.jobRepos[id])
 	}
 	for _, rel := range slices.Sorted(maps.Keys(l.leftovers)) {
 		state.Leftovers = append(state.Leftovers, l.leftovers[rel])

@@ -3,6 +3,7 @@ package guard
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,16 +53,41 @@ func (s *survey) jobRepository(rel string, stamp watch.Stamp) *pb.JobRepository 
 	}
 }
 
+// identity stays the same when a repository moves, if the file system has birth times.
+func identity(repo *pb.JobRepository) string {
+	if repo.GetBorn() == 0 {
+		return "/" + string(repo.GetPath())
+	}
+	return fmt.Sprint(repo.GetBorn(), repo.GetInode())
+}
+
+// keepMissedRepositories remembers the newest of the jobs' that the survey did not meet.
+// One may have been moving just then, and would pass for the operator's where it lands.
+func (s *survey) keepMissedRepositories() {
+	const most = 256
+	var missed []*pb.JobRepository
+	for id, repo := range s.last.jobRepos {
+		if repo.GetBorn() != 0 && s.next.jobRepos[id] == nil && s.first("met", id) {
+			missed = append(missed, repo)
+		}
+	}
+	slices.SortFunc(missed, func(a, b *pb.JobRepository) int { return cmp.Compare(b.GetBorn(), a.GetBorn()) })
+	for _, repo := range missed[:min(len(missed), most)] {
+		s.next.jobRepos[identity(repo)] = repo
+	}
+}
+
 // madeByJob is false for a job's repository that has since been pinned.
 func (s *survey) madeByJob(rel string, stamp watch.Stamp) bool {
 	this := s.jobRepository(rel, stamp)
-	for path, known := range s.last.jobRepos {
+	for _, known := range s.last.jobRepos {
+		path := string(known.GetPath())
 		// A file system with no birth times may not keep inode numbers either.
 		if known.GetBorn() == this.GetBorn() && (known.GetInode() == this.GetInode() || this.GetBorn() == 0 && path == rel) {
 			if !this.GetUsurps() || known.GetUsurps() || path != rel {
 				return true
 			}
-			s.adopted, s.next.jobRepos[rel] = true, known
+			s.adopted, s.next.jobRepos[identity(known)] = true, known
 			return false
 		}
 	}
@@ -72,9 +98,10 @@ func (s *survey) madeByJob(rel string, stamp watch.Stamp) bool {
 func (s *survey) dotGit(rel string) {
 	path := s.abs(rel)
 	top, stamp := filepath.Dir(path), s.look(path)
-	fresh := s.madeByJob(rel, stamp)
+	fresh, this := s.madeByJob(rel, stamp), s.jobRepository(rel, stamp)
+	s.first("met", identity(this))
 	if fresh && !s.addedByOperator(top, path) {
-		s.next.jobRepos[rel] = s.jobRepository(rel, stamp)
+		s.next.jobRepos[identity(this)] = this
 		s.jobsDotGit(top, path)
 		return
 	}

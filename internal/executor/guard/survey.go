@@ -91,6 +91,7 @@ func (s *survey) run() {
 			s.dotGit(l.rel)
 		}
 	}
+	s.keepMissedRepositories()
 	for _, top := range s.workTrees {
 		s.hooksOf(top, s.checkouts[top])
 	}

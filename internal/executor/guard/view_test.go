@@ -107,11 +107,13 @@ func TestTracking(t *testing.T) {
 			}
 		}
 
-		// A job's repository unhides nothing: not after it moves, and not after a restart.
+		// A job's repository unhides nothing: not after it moves, even out of sight, and not after a restart.
 		f.begin()
 		gittest.Commit(f, f.abs("mine"), ".env")
 		f.end()
-		f.rename("mine", "moved")
+		f.rename("mine", "../away")
+		f.sync()
+		f.rename("../away", "moved")
 		f.sync()
 		f.must(f.guard.Close())
 		f.open()
