@@ -10,10 +10,12 @@ import (
 
 var npmComment = regexp.MustCompile(`\s*[;#].*`)
 
+func endsLine(r rune) bool { return r == '\n' || r == '\r' }
+
 // parseNpmrc returns the keys that come before any section. No value spans lines.
 func parseNpmrc(text []byte) variables {
 	found := variables{}
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.FieldsFuncSeq(string(text), endsLine) {
 		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
 			break
 		}
@@ -38,7 +40,7 @@ func parsePipSection(text []byte, wanted string) variables {
 	found := variables{}
 	var section, name string
 	var keyIndent int
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.FieldsFuncSeq(string(text), endsLine) {
 		bare := strings.TrimSpace(line)
 		switch indent, at := strings.Index(line, bare), strings.IndexAny(bare, "=:"); {
 		case bare == "" || bare[0] == '#' || bare[0] == ';':
