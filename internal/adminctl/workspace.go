@@ -69,6 +69,10 @@ func (c *cli) addCommand() *cobra.Command {
 func added(before []*pb.Workspace, w *pb.Workspace) string {
 	i := slices.IndexFunc(before, func(old *pb.Workspace) bool { return old.GetId() == w.GetId() })
 	text := fmt.Sprintf("%s %s at %s.", choose(i < 0, "Added", "Already registered:"), w.GetName(), w.GetPath())
+	// Nothing else would show what `packages` came to.
+	if hosts := w.GetSettings().GetNetwork().GetHosts(); len(hosts) > 0 {
+		text += " Its network allows " + strings.Join(hosts, ", ") + "."
+	}
 	if i < 0 {
 		return text
 	}
