@@ -127,19 +127,7 @@ func (s *Settings) Flattened() []byte {
 	if !slices.ContainsFunc(s.global, func(one Setting) bool { return one.Section == "includeif" }) {
 		return nil
 	}
-	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-	text := []byte{}
-	for _, one := range s.global {
-		if one.Includes() {
-			continue
-		}
-		header := one.Section
-		if one.Subsection != "" {
-			header += ` "` + quote.Replace(one.Subsection) + `"`
-		}
-		text = fmt.Appendf(text, "[%s]\n%s = \"%s\"\n", header, one.Name, quote.Replace(one.Value))
-	}
-	return text
+	return FormatConfig(slices.DeleteFunc(slices.Clone(s.global), Setting.Includes))
 }
 
 // holds judges an includeIf condition in a file that lies in dir.
