@@ -90,9 +90,6 @@ func (w *Words) Mask(word string) string {
 	return Mask(word)
 }
 
-// MaskArgument masks one word of an argument list, given the word before it.
-func MaskArgument(previous, word string) string { return (&Words{previous: previous}).Mask(word) }
-
 func (r rule) mask(text string) string {
 	var out strings.Builder
 	done := 0

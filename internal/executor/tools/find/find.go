@@ -9,13 +9,10 @@ import (
 
 	"paddock/internal/executor/call"
 	"paddock/internal/executor/search/walk"
-	"paddock/internal/pb"
 )
 
 // Service implements pb.FindServiceServer.
-type Service struct {
-	pb.UnimplementedFindServiceServer
-}
+type Service struct{}
 
 // begin opens the walk and the page that follow a cursor, which may be empty.
 // The query is whatever, besides the options, decides the result.

@@ -32,7 +32,6 @@ const (
 
 // Service implements pb.RemoteServiceServer.
 type Service struct {
-	pb.UnimplementedRemoteServiceServer
 	Operator toolchain.Operator
 	State    paths.State
 }

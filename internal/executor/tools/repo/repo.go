@@ -26,7 +26,6 @@ import (
 
 // Service implements pb.GitServiceServer.
 type Service struct {
-	pb.UnimplementedGitServiceServer
 	Operator toolchain.Operator
 }
 
