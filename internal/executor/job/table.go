@@ -195,13 +195,18 @@ func (t *Table) Stop(ctx context.Context, id string) (*pb.Job, error) {
 	return j.Record(), nil
 }
 
-// EndAll kills the running jobs that match, those still starting too. Each ends in
-// the given state, and its reader is told the reason. wait returns once they have ended, and counts them.
-func (t *Table) EndAll(match func(*pb.Job) bool, state pb.JobState, reason string) (wait func() int) {
+// running lists the jobs that match and have not ended.
+func (t *Table) running(match func(*pb.Job) bool) []*Job {
 	t.mu.Lock()
 	all := slices.Collect(maps.Values(t.jobs))
 	t.mu.Unlock()
-	all = slices.DeleteFunc(all, func(j *Job) bool { return j.isDone() || !match(j.Record()) })
+	return slices.DeleteFunc(all, func(j *Job) bool { return j.isDone() || !match(j.Record()) })
+}
+
+// EndAll kills the running jobs that match, those still starting too. Each ends in
+// the given state, and its reader is told the reason. wait returns once they have ended, and counts them.
+func (t *Table) EndAll(match func(*pb.Job) bool, state pb.JobState, reason string) (wait func() int) {
+	all := t.running(match)
 	for _, j := range all {
 		j.end(ending{state: state, reason: reason}, 0)
 	}
@@ -215,11 +220,8 @@ func (t *Table) EndAll(match func(*pb.Job) bool, state pb.JobState, reason strin
 
 // Review kills the jobs that a workspace's new settings do not permit, and returns once they have ended.
 func (t *Table) Review(ws *pb.Workspace) {
-	t.mu.Lock()
-	all := slices.Collect(maps.Values(t.jobs))
-	t.mu.Unlock()
-	for _, j := range all {
-		if j.isDone() || j.permitted == nil || j.Record().GetWorkspaceId() != ws.GetId() {
+	for _, j := range t.running(func(record *pb.Job) bool { return record.GetWorkspaceId() == ws.GetId() }) {
+		if j.permitted == nil {
 			continue
 		}
 		if err := j.permitted(ws); err != nil {
