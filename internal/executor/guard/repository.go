@@ -35,7 +35,7 @@ func (s *survey) pinned() {
 	if pinned == nil {
 		return
 	}
-	if stamp := s.look(s.abs(".git")); pinned.WorkTree == s.root && (!stamp.Exists() || s.madeByJob(".git", stamp)) {
+	if stamp := s.look(s.abs(".git")); pinned.WorkTree == s.root && (!stamp.Exists() || s.madeByJob(s.jobRepository(".git", stamp), stamp)) {
 		return
 	}
 	s.operatorsGitDir(pinned.WorkTree, pinned.CommonDir, false)
@@ -78,8 +78,8 @@ func (s *survey) keepMissedRepositories() {
 }
 
 // madeByJob is false for a job's repository that has since been pinned.
-func (s *survey) madeByJob(rel string, stamp watch.Stamp) bool {
-	this := s.jobRepository(rel, stamp)
+func (s *survey) madeByJob(this *pb.JobRepository, stamp watch.Stamp) bool {
+	rel := string(this.GetPath())
 	for _, known := range s.last.jobRepos {
 		path := string(known.GetPath())
 		// A file system with no birth times may not keep inode numbers either.
@@ -98,7 +98,8 @@ func (s *survey) madeByJob(rel string, stamp watch.Stamp) bool {
 func (s *survey) dotGit(rel string) {
 	path := s.abs(rel)
 	top, stamp := filepath.Dir(path), s.look(path)
-	fresh, this := s.madeByJob(rel, stamp), s.jobRepository(rel, stamp)
+	this := s.jobRepository(rel, stamp)
+	fresh := s.madeByJob(this, stamp)
 	s.first("met", identity(this))
 	if fresh && !s.addedByOperator(top, path) {
 		s.next.jobRepos[identity(this)] = this
