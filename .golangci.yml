@@ -1,6 +1,7 @@
 version: "2"
 run:
   tests: true
+  build-tags: [conformance]
 linters:
   default: standard
   enable:
@@ -28,6 +29,8 @@ linters:
         - (io.ReadCloser).Close
         - (net.Conn).Close
         - (*net.conn).Close
+        - (*net.TCPListener).Close
+        - (paddock/internal/gateway/handover.Socket).Close
         - (*paddock/internal/executor/egress.accepted).Close
         - (*paddock/internal/executor/egress.link).Close
         - (net.Listener).Close

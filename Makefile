@@ -3,14 +3,14 @@ export CGO_ENABLED := 0
 export RAPID_SEED ?= 1
 
 VERSION := $(shell git describe --always --dirty 2>/dev/null || echo dev)
-# gRPC's trace pages use templates, which make the linker keep every method.
-BUILD := go build -tags grpcnotrace -trimpath -ldflags '-s -w -X paddock/internal/version.Name=$(VERSION)'
+# gRPC's trace pages use templates, which make the linker keep every method. no_otel leaves out zitadel's tracing.
+BUILD := go build -tags grpcnotrace,no_otel -trimpath -ldflags '-s -w -X paddock/internal/version.Name=$(VERSION)'
 BUF := go tool -modfile=tools/buf/go.mod buf
 # By its path, so that GOOS below selects the code to check and not the linter to build.
 LINT = $(shell go tool -modfile=tools/lint/go.mod -n golangci-lint)
 GENERATED := proto internal/pb internal/tool/tools.json docs/tools.md
 
-.PHONY: build run test bench lint generate check-generated clean
+.PHONY: build run test conformance bench lint generate check-generated clean
 
 build:
 	$(BUILD) -o bin/paddock-executor ./cmd/executor
@@ -26,6 +26,12 @@ run: build
 test:
 	@tools/setup.sh test
 	go test -count=1 -timeout 30m ./...
+
+conformance: export PADDOCK_NODE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/paddock-node22
+conformance: export PATH := $(PADDOCK_NODE)/bin:$(PATH)
+conformance:
+	@tools/setup.sh conformance
+	go test -count=1 -timeout 20m -tags conformance -v ./internal/e2e/conformance
 
 bench: build
 	@tools/setup.sh bench

@@ -1,9 +1,9 @@
 #!/bin/sh
-# Installs the system packages that are missing for one purpose: run, test or bench.
+# Installs the system packages that are missing for one purpose: run, test, conformance or bench.
 # It says what it will do before it asks for root, and does nothing if all is there.
 set -eu
 cd "$(dirname "$0")/.."
-purpose=${1:?usage: tools/setup.sh run|test|bench}
+purpose=${1:?usage: tools/setup.sh run|test|conformance|bench}
 
 manager=
 for candidate in brew apt-get dnf pacman zypper apk; do
@@ -42,6 +42,13 @@ if [ "$purpose" = test ]; then
 	need gcc gcc
 	need ps procps
 	need python3 python3
+	need caddy caddy
+	if [ "$(uname)" = Linux ]; then
+		command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || need chromium chromium
+		need systemd-analyze systemd
+	elif [ ! -d "/Applications/Google Chrome.app" ]; then
+		need chromium google-chrome
+	fi
 	case $manager in
 	apt-get | apk) ssh_client=openssh-client ssh_server=openssh-server ;;
 	dnf | zypper) ssh_client=openssh-clients ssh_server=openssh-server ;;
@@ -73,6 +80,16 @@ if [ -n "$missing" ]; then
 	pacman) as_root pacman -S --needed --noconfirm $missing ;;
 	apk) as_root apk add $missing ;;
 	esac
+fi
+
+# The conformance suite needs Node 22. Where the system's is older, one goes in the cache, and the Makefile finds it there.
+if [ "$purpose" = conformance ] && ! node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)'; then
+	if ! command -v micromamba >/dev/null; then
+		echo "The conformance suite needs Node 22 or later. Install it, or micromamba, which this script then uses." >&2
+		exit 1
+	fi
+	echo "Installing Node 22 from conda-forge in ${PADDOCK_NODE:?run this through make conformance}."
+	micromamba create --yes --quiet --prefix "$PADDOCK_NODE" --channel conda-forge nodejs=22
 fi
 
 own_bwrap=/usr/local/libexec/paddock/bwrap

@@ -8,9 +8,11 @@ import (
 	"syscall"
 
 	"paddock/internal/gateway"
+	"paddock/internal/sandbox/native"
 )
 
 func main() {
+	native.RunHelper()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	err := gateway.Run(ctx, os.Args[1:])
 	stop()

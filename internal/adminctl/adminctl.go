@@ -33,7 +33,7 @@ type cli struct {
 	given string
 
 	executor local.Executor
-	conn     *local.Conn
+	conn     *local.Redialer
 	admin    pb.AdminServiceClient
 	out, log *printer
 	terminal terminal
@@ -45,9 +45,7 @@ func Run(ctx context.Context, args []string) error {
 	root := c.root()
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
-	if c.conn != nil {
-		c.conn.Close()
-	}
+	c.conn.Close()
 	if err == nil {
 		err = c.out.err
 	}
@@ -61,7 +59,10 @@ func Run(ctx context.Context, args []string) error {
 
 func newCLI() *cli {
 	c := &cli{out: &printer{w: os.Stdout}, log: &printer{w: os.Stderr}}
-	c.admin = pb.NewAdminServiceClient(adminConn{cli: c})
+	c.conn = local.NewRedialer(func(ctx context.Context) (*local.Conn, error) {
+		return c.executor.Dial(ctx, c.executor.State.AdminSocket())
+	})
+	c.admin = pb.NewAdminServiceClient(adminConn{c.conn, c})
 	return c
 }
 
@@ -70,6 +71,7 @@ func (c *cli) root() *cobra.Command {
 		c.statusCommand(), c.doctorCommand(), c.upCommand(), c.stopCommand(), c.watchCommand(), c.callCommand(),
 		c.workspaceCommand(), c.grantCommand(), c.requestsCommand(), c.approveCommand(), c.denyCommand(),
 		c.jobCommand(), c.auditCommand(), c.passphraseCommand(),
+		c.connectCommand(), c.clientCommand(), c.gatewayCommand(), c.installCommand(), c.uninstallCommand(),
 		c.killCommand(), c.resumeCommand(), c.demoCommand(),
 	)
 	root.Version = version.Name

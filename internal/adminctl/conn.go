@@ -3,7 +3,6 @@ package adminctl
 import (
 	"context"
 	"errors"
-	"time"
 
 	"google.golang.org/grpc"
 
@@ -12,37 +11,14 @@ import (
 	"paddock/internal/socket"
 )
 
-// An executor that is just exiting can still be reached for a moment, and runs nothing.
-const (
-	maxTries  = 5
-	retryStep = 20 * time.Millisecond
-)
-
-// adminConn carries the admin service. It starts the executor on first use, and
-// asks for the passphrase when the executor does.
+// adminConn carries the admin service, and asks for the passphrase when the executor does.
 type adminConn struct {
-	// The service has no streams, so the rest of the interface is never called.
-	grpc.ClientConnInterface
+	*local.Redialer
 	*cli
 }
 
 func (a adminConn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	send := func(ctx context.Context) (err error) {
-		for try := range maxTries {
-			time.Sleep(time.Duration(try) * retryStep)
-			if a.conn == nil {
-				if a.conn, err = a.executor.Dial(ctx, a.executor.State.AdminSocket()); err != nil {
-					return err
-				}
-			}
-			if err = a.conn.Invoke(ctx, method, request, reply, options...); !errors.Is(err, local.ErrUnsent) && !local.Leaving(err) {
-				return err
-			}
-			a.conn.Close()
-			a.conn = nil
-		}
-		return err
-	}
+	send := func(ctx context.Context) error { return a.Redialer.Invoke(ctx, method, request, reply, options...) }
 	err := send(ctx)
 	if err == nil || !fault.From(err).NeedsPassphrase {
 		return err

@@ -15,6 +15,7 @@ const protocol = "2025-11-25"
 
 // client is the least that speaks MCP over stdio, so that what it times is the server.
 type client struct {
+	// cmd is nil where in and out lead to a gateway.
 	cmd *exec.Cmd
 	in  io.WriteCloser
 	out *bufio.Reader
@@ -152,6 +153,9 @@ func (c *client) pages(name string, arguments args) (body string, took float64, 
 
 // lost ends a server that stopped answering, and says what it left behind.
 func (c *client) lost(err error) error {
+	if c.cmd == nil {
+		return err
+	}
 	c.close()
 	return fmt.Errorf("no answer to request %d: %w (%v)\n%s", c.lastID, err, c.cmd.ProcessState, c.stderr.String())
 }

@@ -32,8 +32,8 @@ func procMiB(pid int, file, name string) (float64, error) {
 	return kib / 1024, err
 }
 
-// treePSS sums the proportional set sizes of some processes and all their descendants, in MiB.
-func treePSS(roots ...int) (float64, error) {
+// treeMiB sums a figure of smaps_rollup, such as Pss, over some processes and all their descendants.
+func treeMiB(figure string, roots ...int) (float64, error) {
 	statuses, err := filepath.Glob("/proc/[0-9]*/status")
 	if err != nil {
 		return 0, err
@@ -51,7 +51,7 @@ func treePSS(roots ...int) (float64, error) {
 		if seen[pid] {
 			continue
 		}
-		pss, err := procMiB(pid, "smaps_rollup", "Pss")
+		pss, err := procMiB(pid, "smaps_rollup", figure)
 		if err != nil {
 			return 0, err
 		}

@@ -30,6 +30,7 @@ type rig struct {
 	ours, theirs string
 	state        paths.State
 	clients      []*client
+	cleanUps     []func()
 }
 
 func newRig(ctx context.Context, t *tools) (*rig, error) {
@@ -48,6 +49,9 @@ func (r *rig) close() error {
 	defer r.cancel()
 	for _, c := range r.clients {
 		c.close()
+	}
+	for _, cleanUp := range r.cleanUps {
+		cleanUp()
 	}
 	if err := r.stopExecutor(); err != nil {
 		return err

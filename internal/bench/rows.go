@@ -28,6 +28,8 @@ func rows() []row {
 		{"Download 1 GB through the proxy, by CONNECT", "direct", ms, 2, 5, download("--proxytunnel")},
 		{"Download 1 GB through the proxy, as plain HTTP", "direct", ms, 2, 5, download("")},
 		{"Executor's peak RSS over 1 GB jobs", "the limit", mib, 1, 3, floodMemory},
+		{"Read 4 KiB over HTTP, authenticated", "the same over stdio", ms, 2, 2000, readOverHTTP},
+		{"Memory under 200 HTTP clients, last 15 s of 60", "the second 15 s", mib, 1.1, 1, crowdMemory},
 		{"A decision among 1,000 rules and 1,000 grants", "the limit", us, 1, 100, decide},
 	}
 }

@@ -47,5 +47,5 @@ func idleMemory(r *rig) (sample, sample, error) {
 	case <-time.After(idleFor):
 	case <-r.ctx.Done():
 	}
-	return func() (float64, error) { return treePSS(ours.pid, executor) }, func() (float64, error) { return treePSS(theirs.pid) }, r.ctx.Err()
+	return func() (float64, error) { return treeMiB("Pss", ours.pid, executor) }, func() (float64, error) { return treeMiB("Pss", theirs.pid) }, r.ctx.Err()
 }

@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"context"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -73,12 +75,22 @@ func TestEveryRPCOnEverySocketNeedsItsAuthority(t *testing.T) {
 		r.Must(err)
 		return socket.WithToken(ctx, session.GetToken())
 	}
+	gateway, public := r.Serve(), dial(r, r.State.PublicSocket())
+	remotes := map[string]context.Context{}
+	remotely := func(scopes ...pb.Scope) context.Context {
+		list := strings.Join(tool.ScopeNames(slices.Sorted(slices.Values(scopes))), ",")
+		if remotes[list] == nil {
+			remotes[list] = socket.WithToken(socket.WithOrigin(ctx, gateway.Issuer(), netip.IPv6Loopback()), gateway.SignIn("--scopes", list).Access)
+		}
+		return remotes[list]
+	}
 	everything := socket.WithPassphrase(holding(tool.DefaultScopes()...), rig.Passphrase)
 
 	// Each rpc that decides by its arguments needs a request here that widens.
 	widening := map[protoreflect.Name]proto.Message{
-		"SetPassphrase": &pb.SetPassphraseRequest{NewPassphrase: []byte(rig.Passphrase)},
-		"AddWorkspace":  &pb.AddWorkspaceRequest{Scratch: true, Change: &pb.SettingsChange{Unhide: []string{".env"}}},
+		"SetPassphrase":        &pb.SetPassphraseRequest{NewPassphrase: []byte(rig.Passphrase)},
+		"AddWorkspace":         &pb.AddWorkspaceRequest{Scratch: true, Change: &pb.SettingsChange{Unhide: []string{".env"}}},
+		"UpdateRemoteSettings": &pb.UpdateRemoteSettingsRequest{AddRedirectHosts: []string{"client.test"}},
 		"UpdateWorkspace": &pb.UpdateWorkspaceRequest{Workspace: r.Workspace, Change: &pb.SettingsChange{
 			Limits: &pb.Limits{JobTimeout: durationpb.New(time.Hour)},
 		}},
@@ -95,6 +107,9 @@ func TestEveryRPCOnEverySocketNeedsItsAuthority(t *testing.T) {
 				t.Errorf("%s with its authority: got %v", method.Name(), code)
 			}
 		}
+		if tool.Options(method) == nil && method.Parent().Name() != "OAuthService" {
+			refused("on the public socket", socket.WithPassphrase(remotely(tool.DefaultScopes()...), rig.Passphrase), public)
+		}
 		authority := proto.GetExtension(method.Options(), pb.E_Authority).(pb.Authority)
 		switch options := tool.Options(method); {
 		case options != nil:
@@ -109,6 +124,13 @@ func TestEveryRPCOnEverySocketNeedsItsAuthority(t *testing.T) {
 			refused("with a made-up token", socket.WithToken(ctx, marker()), local)
 			refused("with every other scope", holding(others...), local)
 			admitted(holding(options.GetScope()), local)
+			refused("on the public socket with a local token", socket.WithOrigin(everything, gateway.Issuer(), netip.IPv6Loopback()), public)
+			refused("on the local socket with a remote token", remotely(options.GetScope()), local)
+			refused("remotely with every other scope", remotely(others...), public)
+			admitted(remotely(options.GetScope()), public)
+		case method.Parent().Name() == "OAuthService":
+			refused("on the local socket", everything, local)
+			refused("on the admin socket", everything, admin)
 		case method.Parent().Name() == "SessionService":
 			refused("on the admin socket", everything, admin)
 		case authority == pb.Authority_AUTHORITY_READ || authority == pb.Authority_AUTHORITY_NARROW:
@@ -130,7 +152,7 @@ func TestEveryRPCOnEverySocketNeedsItsAuthority(t *testing.T) {
 	wantIn(t, r.Admin("audit", "export", "--errors", "--caller", "operator"), "resume", "release_file", "update_workspace")
 
 	// The remaining rpcs need only the operator's own user.
-	for _, path := range []string{r.State.LocalSocket(), r.State.AdminSocket()} {
+	for _, path := range []string{r.State.LocalSocket(), r.State.AdminSocket(), r.State.PublicSocket()} {
 		dir, err := os.Stat(filepath.Dir(path))
 		r.Must(err)
 		wantEqual(t, dir.Mode().Perm(), 0o700)

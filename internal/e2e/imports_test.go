@@ -18,11 +18,12 @@ var sides = []string{"executor", "gateway", "adminctl"}
 // soleUsers are the libraries that one package alone may import.
 var soleUsers = []struct{ library, user, why string }{
 	{"go.etcd.io/bbolt", "executor/store", "one writer keeps the audit chain in order"},
+	{"github.com/zitadel/oidc", "gateway/oauth", "the executor reaches OAuth's verdicts without it"},
 	{"github.com/mark3labs/mcp-go", "gateway/bridge", "tools know nothing of MCP"},
 }
 
 // deciders judge authority. Mechanisms, which are the executor's other packages, must not ask them.
-var deciders = []string{"executor/auth", "executor/grant", "executor/replay", "executor/audit"}
+var deciders = []string{"executor/auth", "executor/issuer", "executor/grant", "executor/replay", "executor/audit"}
 
 // testOnly must not ship.
 var testOnly = []string{"testing", "pgregory.net/rapid", "github.com/rogpeppe/go-internal", "paddock/internal/e2e"}
@@ -51,6 +52,7 @@ func brokenRule(goos, pkg, imported string) string {
 	case sideOf(imported) != "" && sideOf(imported) != sideOf(pkg):
 		return "no side imports another, and shared packages import none"
 	case imported == internal+"executor/grant" && pkg == internal+"executor/tools/info": // It only describes them.
+	case imported == internal+"executor/auth" && pkg == internal+"executor/issuer": // It makes the remote callers.
 	case slices.Contains(deciders, strings.TrimPrefix(imported, internal)) && pkg != internal+"executor":
 		return "only the pipeline decides and records"
 	case slices.ContainsFunc(testOnly, within):
@@ -73,6 +75,9 @@ func TestImportRules(t *testing.T) {
 			out, err := list.Output()
 			if err != nil || !strings.Contains(string(out), internal+side) {
 				t.Fatalf("listing %s for %s: %v", side, goos, err)
+			}
+			if side != "executor" && (strings.Contains(string(out), "go.etcd.io/bbolt") || strings.Contains(string(out), internal+"executor")) {
+				t.Errorf("%s on %s links the store or policy code", side, goos)
 			}
 			for line := range strings.Lines(string(out)) {
 				packages := strings.Fields(line)

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"paddock/internal/ingress"
+
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -34,6 +36,7 @@ type command struct {
 // purposes complete "the passphrase is needed to", where a command's own name does not.
 var purposes = map[string]string{
 	"release_file": "put a quarantined file back", "add_grant": "add a grant", "approve": "approve a request", "unlock": "unlock the console",
+	"create_pairing": "connect a remote client",
 }
 
 var commandsByMethod = sync.OnceValue(func() map[string]command {
@@ -73,6 +76,8 @@ func (e *executor) interceptAdmin(ctx context.Context, request any, info *grpc.U
 			record.WorkspaceId = about.GetWorkspace().GetId()
 		case interface{ GetGrant() *pb.Grant }:
 			record.WorkspaceId, record.Message = about.GetGrant().GetWorkspaceId(), grant.Describe(about.GetGrant())
+		case interface{ GetConnection() *pb.Connection }:
+			record.Message = about.GetConnection().GetId()
 		case *pb.DenyResponse:
 			record.WorkspaceId, record.Message = about.GetRequest().GetWorkspaceId(), grant.DescribeRequest(about.GetRequest())
 		}
@@ -96,8 +101,15 @@ func (e *executor) checkPassphrase(ctx context.Context, why string) error {
 }
 
 func (a admin) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
+	var urls []string
+	for _, gateway := range ingress.Running(a.state) {
+		if gateway.Listening {
+			urls = append(urls, gateway.URL())
+		}
+	}
 	set, err := a.passphrase.IsSet()
 	return &pb.GetStatusResponse{
+		Connections: new(uint32(len(a.issuer.Connections()))), Urls: urls,
 		Version: version.Name, Pid: uint32(os.Getpid()), Started: timestamppb.New(a.started), StateDir: string(a.state),
 		OnDemand: new(a.onDemand), Killed: new(a.latch.Thrown()), PassphraseSet: &set,
 		Workspaces: new(uint32(len(a.registry.List()))), RunningJobs: new(uint32(a.jobs.Running())), AuditRecords: new(a.audit.Len()),

@@ -44,7 +44,7 @@ func (a admin) Diagnose(ctx context.Context, _ *pb.DiagnoseRequest) (*pb.Diagnos
 			return nil
 		}), ws.GetPath()))
 	}
-	return &pb.DiagnoseResponse{Checks: checks}, nil
+	return &pb.DiagnoseResponse{Checks: append(checks, a.checkTrail()...)}, nil
 }
 
 func (a admin) checkPassphraseSet() error {

@@ -68,6 +68,7 @@ func (e *executor) removeWorkspace(ref string) (*pb.Workspace, error) {
 	}
 	e.sites.Close(ws.GetId(), fault.From(registry.Usable(ws, time.Now())))
 	e.sweepGrants(time.Now())
+	e.sweepConnections(time.Now())
 	return ws, errors.Join(err, e.sites.Discard(ws))
 }
 

@@ -127,10 +127,12 @@ func errApprovalRequired(request *pb.ApprovalRequest) error {
 
 // sweepGrants ends the grants and requests that have expired, or whose workspace cannot be used.
 func (e *executor) sweepGrants(now time.Time) {
-	e.grants.Sweep(now, func(id string) bool {
+	e.grants.Sweep(now, func(id, _ string) bool {
 		ws := e.registry.Get(id)
 		return ws != nil && registry.Usable(ws, now) == nil
 	})
 }
 
-func (e *executor) revokeAllGrants() { e.grants.Sweep(time.Now(), func(string) bool { return false }) }
+func (e *executor) revokeAllGrants() {
+	e.grants.Sweep(time.Now(), func(_, _ string) bool { return false })
+}

@@ -15,7 +15,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"paddock/internal/executor/egress"
+	"paddock/internal/executor/issuer"
+	"paddock/internal/ingress"
 
 	"golang.org/x/time/rate"
 
@@ -54,6 +59,7 @@ type executor struct {
 	replay     *replay.Book
 	tokens     auth.Tokens
 	passphrase *auth.Passphrase
+	issuer     *issuer.Issuer
 	registry   *registry.Registry
 	grants     *grant.Book
 	desktop    *alert.Desktop
@@ -69,11 +75,16 @@ type executor struct {
 	unrecovered unrecovered
 	// floodLog thins out the records of calls that no caller's rate limit bounds.
 	floodLog *rate.Limiter
+	// strangerLog does the same, and far more, for what anyone on the network can cause.
+	strangerLog *rate.Limiter
+	// changingRemote is held from reading the remote settings until they are replaced.
+	changingRemote sync.Mutex
 }
 
 // open builds the executor and finishes what a crash left. The caller holds the executor's lock.
 func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, err error) {
 	e := &executor{state: state, started: time.Now(), onDemand: onDemand, floodLog: rate.NewLimiter(10, 200)}
+	e.strangerLog = rate.NewLimiter(rate.Every(time.Minute), 100)
 	e.activity.start(e.started)
 	if e.hostname, err = os.Hostname(); err != nil {
 		return nil, err
@@ -124,6 +135,13 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	if e.jobs, err = job.Open(job.Config{Store: e.store, LogDir: state.JobLogs(), Ended: e.jobEnded}); err != nil {
 		return nil, err
 	}
+	if e.issuer, err = issuer.Open(issuer.Config{Store: e.store, Dial: egress.Dial, Ended: e.connectionEnded}); err != nil {
+		return nil, err
+	}
+	e.sweepConnections(e.started)
+	egress.ReserveOthers(func(port uint16) bool {
+		return slices.ContainsFunc(ingress.Running(state), func(g ingress.Gateway) bool { return g.Listen.Port() == port })
+	})
 	return e, errors.Join(e.sites.Recover(), e.recoverAttempts(ctx))
 }
 
@@ -177,6 +195,7 @@ func (e *executor) close() error {
 	e.activity.stop()
 	e.sites.CloseAll(errStopping)
 	e.activity.running.Wait()
+	e.issuer.Close()
 	return errors.Join(e.store.Close(), e.latch.Close())
 }
 

@@ -28,6 +28,7 @@ func (e *executor) followLatch() int {
 		e.tokens.RevokeAll()
 		// Sites first, so that what relied on a grant ends with the true reason.
 		e.sites.CloseAll(errKilled)
+		e.issuer.RevokeAll(errKilled)
 		e.revokeAllGrants()
 		e.audit.Event("halted", "", errKilled.Message)
 	}
@@ -40,8 +41,9 @@ func (e *executor) resume() error {
 	e.followLatch()
 	e.killer.mu.Lock()
 	defer e.killer.mu.Unlock()
-	// A grant that came while the halt was under way goes too, and none may come back after a crash.
+	// A grant or a pairing code that came while the halt was under way goes too, and none may come back after a crash.
 	if e.latch.Thrown() {
+		e.issuer.RevokeAll(errKilled)
 		e.revokeAllGrants()
 	}
 	if err := e.store.Flush(); err != nil {

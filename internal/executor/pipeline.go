@@ -51,6 +51,8 @@ type passage struct {
 	request toolRequest
 	handler grpc.UnaryHandler
 	receipt *pb.Receipt
+	// identify finds the holder of the call's token. Each socket knows only its own kind of token.
+	identify identify
 
 	// caller is set once the call is authenticated and within its rate limit.
 	caller *auth.Caller
@@ -63,10 +65,20 @@ type passage struct {
 	recorded bool
 }
 
+type identify func(context.Context) (*auth.Caller, error)
+
+func (e *executor) localCaller(ctx context.Context) (*auth.Caller, error) {
+	return e.tokens.Caller(socket.Token(ctx))
+}
+
 func (e *executor) interceptLocal(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	if _, isSession := info.Server.(sessions); isSession {
 		return handle(ctx, request, handler)
 	}
+	return e.interceptTool(ctx, e.localCaller, request, info, handler)
+}
+
+func (e *executor) interceptTool(ctx context.Context, who identify, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	t := toolsByMethod()[info.FullMethod]
 	typed, ok := request.(toolRequest)
 	if t == nil || !ok {
@@ -77,7 +89,7 @@ func (e *executor) interceptLocal(ctx context.Context, request any, info *grpc.U
 	}
 	defer e.activity.end()
 
-	p := &passage{tool: t, request: typed, handler: handler, refused: new(atomic.Bool)}
+	p := &passage{tool: t, request: typed, handler: handler, identify: who, refused: new(atomic.Bool)}
 	p.call.ID, p.call.Started = ident.New("r"), time.Now()
 	p.receipt = &pb.Receipt{RequestId: p.call.ID, Host: e.hostname, Time: timestamppb.Now()}
 	reply, err := e.pass(ctx, p)
@@ -97,7 +109,7 @@ func (e *executor) pass(ctx context.Context, p *passage) (proto.Message, error) 
 	if err := e.checkLatch(); err != nil {
 		return nil, err
 	}
-	if err := e.authenticate(ctx, p); err != nil {
+	if err := authenticate(ctx, p); err != nil {
 		return nil, err
 	}
 	if err := tool.Validate(p.request); err != nil {
@@ -142,8 +154,8 @@ func (e *executor) pass(ctx context.Context, p *passage) (proto.Message, error) 
 	return reply, err
 }
 
-func (e *executor) authenticate(ctx context.Context, p *passage) error {
-	caller, err := e.tokens.Caller(socket.Token(ctx))
+func authenticate(ctx context.Context, p *passage) error {
+	caller, err := p.identify(ctx)
 	if err != nil {
 		return err
 	}
@@ -160,8 +172,11 @@ func checkScope(p *passage) error {
 		return nil
 	}
 	scope := tool.Name(p.tool.GetScope())
-	return fault.New(fault.Denied, "%s needs the scope %s, which this connection lacks", p.tool.GetName(), scope).
-		WithHint("the operator can add %s to --scopes in the client's configuration", scope)
+	err := fault.New(fault.Denied, "%s needs the scope %s, which this connection lacks", p.tool.GetName(), scope)
+	if p.caller.Life != nil {
+		return err.WithHint("the operator can connect the client again, with %s in `adminctl connect --scopes`", scope)
+	}
+	return err.WithHint("the operator can add %s to --scopes in the client's configuration", scope)
 }
 
 func (e *executor) selectWorkspace(p *passage) error {
@@ -254,9 +269,24 @@ func (e *executor) run(ctx context.Context, p *passage) (proto.Message, error) {
 		ctx, unbind = p.site.Bind(ctx)
 		defer unbind()
 	}
+	life := p.caller.Life
+	if life != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(life, cancel)()
+	}
 	reply, err := e.underRules(call.With(ctx, &p.call), p, func(ctx context.Context) (proto.Message, error) {
 		return handle(ctx, p.request, p.handler)
 	})
+	if life != nil && life.Err() != nil {
+		// The call may have started a job, or filed a request, just after the caller's others were ended.
+		why := fault.From(context.Cause(life))
+		e.endCaller(p.call.Caller, why)
+		if err != nil || !p.tool.Mutates() {
+			return nil, why
+		}
+	}
 	if why, closed := errors.AsType[*fault.Error](context.Cause(ctx)); closed && err != nil && p.site != nil {
 		return nil, why
 	}

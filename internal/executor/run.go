@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"paddock/internal/local"
+
 	"google.golang.org/protobuf/proto"
 
 	"paddock/internal/executor/auth"
@@ -31,6 +33,7 @@ const defaultIdleExit = 10 * time.Minute
 func Run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	flags := flag.NewFlagSet(paths.Executor, flag.ContinueOnError)
 	onDemand := flags.Bool("on-demand", false, "exit when idle, and make way for a newer executor")
+	service := flags.Bool("service", false, "take over from an executor that was started on demand, as soon as it is idle")
 	readyFD := flags.Int("ready-fd", -1, "close this descriptor once the sockets listen, or write the error to it")
 	reset := flags.Bool("reset-passphrase", false, "forget the passphrase, take back every widening, and exit")
 	showVersion := flags.Bool("version", false, "print the version")
@@ -57,7 +60,12 @@ func Run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	if err != nil {
 		return fault.New(fault.Unavailable, "%v", err).WithHint("set PADDOCK_HOME to a directory that you can write")
 	}
-	if err := lock(state); err != nil {
+	if *service {
+		err = takeOver(ctx, state)
+	} else {
+		err = lock(state)
+	}
+	if err != nil {
 		return err
 	}
 
@@ -108,6 +116,32 @@ func lock(state paths.State) error {
 	return syscall.Ftruncate(fd, int64(len(pid)))
 }
 
+// takeOver waits for the lock, since a service manager would give up on an executor that kept exiting.
+func takeOver(ctx context.Context, state paths.State) error {
+	other := local.Executor{State: state}
+	try := func() error {
+		ctx, cancel := context.WithTimeout(ctx, local.Patience)
+		defer cancel()
+		unlock, err := other.LockStart(ctx)
+		if err != nil {
+			return ErrRunning
+		}
+		defer unlock()
+		_ = other.MakeWay(ctx) // The lock tells.
+		return lock(state)
+	}
+	for {
+		if err := try(); !errors.Is(err, ErrRunning) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ErrRunning
+		case <-time.After(2 * time.Second):
+		}
+	}
+}
+
 // readiness tells whoever started the executor how its start went.
 type readiness struct{ file *os.File }
 
@@ -136,6 +170,11 @@ func (e *executor) resetPassphrase() error {
 	if err := e.registry.TakeBackWidenings(); err != nil {
 		return err
 	}
+	if err := e.writeOnKill(""); err != nil {
+		return err
+	}
+	e.issuer.RevokeAll(fault.New(fault.Denied, "the passphrase was reset"))
+	e.issuer.ResetSettings()
 	e.revokeAllGrants()
 	e.store.Queue(auth.ForgetPassphrase())
 	return e.recordOperator(&pb.AuditRecord{Action: "reset_passphrase"}, nil)

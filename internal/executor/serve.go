@@ -34,6 +34,17 @@ const (
 func (e *executor) localServer() *grpc.Server {
 	server := socket.Server(e.interceptLocal)
 	pb.RegisterSessionServiceServer(server, sessions{e})
+	return e.withTools(server)
+}
+
+// publicServer is all that the confined gateway may ask.
+func (e *executor) publicServer() *grpc.Server {
+	server := socket.Server(e.interceptPublic)
+	pb.RegisterOAuthServiceServer(server, oauth{e})
+	return e.withTools(server)
+}
+
+func (e *executor) withTools(server *grpc.Server) *grpc.Server {
 	pb.RegisterInfoServiceServer(server, info.Service{Sites: e.sites, Notices: e.notices, Grants: e.grants, Hostname: e.hostname})
 	pb.RegisterContentServiceServer(server, content.Service{})
 	pb.RegisterFindServiceServer(server, find.Service{})
@@ -52,7 +63,9 @@ func (e *executor) adminServer() *grpc.Server {
 }
 
 func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func()) error {
-	servers := map[string]*grpc.Server{e.state.LocalSocket(): e.localServer(), e.state.AdminSocket(): e.adminServer()}
+	servers := map[string]*grpc.Server{
+		e.state.LocalSocket(): e.localServer(), e.state.PublicSocket(): e.publicServer(), e.state.AdminSocket(): e.adminServer(),
+	}
 	defer e.stop(servers)
 	failed := make(chan error, len(servers))
 	for path, server := range servers {
@@ -81,6 +94,7 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 			e.followLatch()
 			e.endExpired(now, expired)
 			e.sweepGrants(now)
+			e.sweepConnections(now)
 			e.sites.CloseIdle(idleSite)
 			if e.onDemand {
 				e.activity.stopIfIdle(idleExit, e.jobs.Running)

@@ -50,6 +50,15 @@ func (s sessions) OpenSession(_ context.Context, req *pb.OpenSessionRequest) (*p
 	return &pb.OpenSessionResponse{Token: s.tokens.Issue(caller), Problems: caller.Problems}, nil
 }
 
+// attach finds a directory's workspace, or registers it with default settings.
+func (e *executor) attach(dir string) (*pb.Workspace, error) {
+	ws, added, err := e.registry.Attach(dir)
+	if added {
+		e.audit.Event("workspace_registered", ws.GetId(), ws.GetPath())
+	}
+	return ws, err
+}
+
 func (s sessions) admit(req *pb.OpenSessionRequest) (caller auth.Caller, err error) {
 	if err := s.checkLatch(); err != nil {
 		return caller, err
@@ -67,16 +76,13 @@ func (s sessions) admit(req *pb.OpenSessionRequest) (caller auth.Caller, err err
 	// Of a directory and one inside it, only the first is registered, and that should be the one that holds both.
 	for _, dir := range slices.Sorted(slices.Values(req.GetDirectories())) {
 		resolved = append(resolved, registry.Resolve(dir))
-		ws, added, err := s.registry.Attach(dir)
+		ws, err := s.attach(dir)
 		if err != nil {
 			caller.Problems = append(caller.Problems, fault.From(err).Line())
 			if firstProblem == nil {
 				firstProblem = err
 			}
 			continue
-		}
-		if added {
-			s.audit.Event("workspace_registered", ws.GetId(), ws.GetPath())
 		}
 		if !slices.Contains(caller.Workspaces, ws.GetId()) {
 			caller.Workspaces = append(caller.Workspaces, ws.GetId())

@@ -53,6 +53,8 @@ type Error struct {
 	NeedsToken bool
 	// ApprovalID names the request that an ApprovalRequired call waits for.
 	ApprovalID string
+	// OAuth is the name under which a remote client is told of the refusal.
+	OAuth string
 }
 
 // New makes an error with no hint.
@@ -129,7 +131,7 @@ func fromStatus(st *status.Status) *Error {
 func FromProto(f *pb.Fault) *Error {
 	return &Error{
 		Code: f.GetError(), Message: f.GetMessage(), Hint: f.GetHint(),
-		NeedsPassphrase: f.GetNeedsPassphrase(), NeedsToken: f.GetNeedsToken(), ApprovalID: f.GetApprovalId(),
+		NeedsPassphrase: f.GetNeedsPassphrase(), NeedsToken: f.GetNeedsToken(), ApprovalID: f.GetApprovalId(), OAuth: f.GetOauthError(),
 	}
 }
 
@@ -137,7 +139,7 @@ func FromProto(f *pb.Fault) *Error {
 func (e *Error) Proto() *pb.Fault {
 	return &pb.Fault{
 		Error: e.Code, Message: fit(e.Message), Hint: fit(e.Hint),
-		NeedsPassphrase: e.NeedsPassphrase, NeedsToken: e.NeedsToken, ApprovalId: e.ApprovalID,
+		NeedsPassphrase: e.NeedsPassphrase, NeedsToken: e.NeedsToken, ApprovalId: e.ApprovalID, OauthError: e.OAuth,
 	}
 }
 

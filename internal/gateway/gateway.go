@@ -16,15 +16,23 @@ import (
 )
 
 const usage = `Usage: paddock-gateway stdio --workspace DIR... [--scopes LIST]
+       paddock-gateway serve [--listen ADDR] [--public-url URL] [--trusted-proxy LIST]
 
-Serves Paddock's tools to the MCP client that started it, on standard input and output.
-
-  --workspace DIR...  the directories that the client may work in; may be repeated
-                      (default: PADDOCK_WORKSPACE, a list separated by colons)
-  --scopes LIST       what the client may do (default: read,write,exec,git,browser)
-  --version           print the version
-
+stdio serves Paddock's tools to the MCP client that started it, on standard input and output.
 "adminctl demo DIR" prints the configuration for common clients.
+
+  --workspace DIR...    the directories that the client may work in; may be repeated
+                        (default: PADDOCK_WORKSPACE, a list separated by colons)
+  --scopes LIST         what the client may do (default: read,write,exec,git,browser)
+
+serve offers them over HTTP at /mcp, from inside a sandbox, to clients that sign in with
+a code from "adminctl connect". Put a reverse proxy in front of it for HTTPS.
+
+  --listen ADDR         an address and port, or a port of the loopback (default: 127.0.0.1:7223)
+  --public-url URL      where clients reach the proxy, such as https://paddock.example.com
+  --trusted-proxy LIST  the addresses or ranges whose X-Forwarded-For is believed (default: none)
+
+  --version             print the version
 `
 
 // Run runs the command that args name.
@@ -52,6 +60,14 @@ func dispatch(ctx context.Context, args []string) error {
 			return err
 		}
 		return serveStdio(ctx, options)
+	case "serve":
+		options, err := parseServe(args[1:])
+		if err != nil {
+			return err
+		}
+		return serve(ctx, options)
+	case confinedCommand:
+		return serveInside(ctx, args[1:])
 	case "help", "-h", "-help", "--help":
 		return flag.ErrHelp
 	case "version", "-version", "--version":
@@ -63,7 +79,7 @@ func dispatch(ctx context.Context, args []string) error {
 
 func usageError(format string, args ...any) error {
 	return fault.New(fault.InvalidArgument, format, args...).
-		WithHint("the usage is `paddock-gateway stdio --workspace DIR... [--scopes LIST]`")
+		WithHint("the usage is `paddock-gateway stdio --workspace DIR...` or `paddock-gateway serve`; --help has the rest")
 }
 
 // Report writes an error for the operator, who finds it in the client's log.

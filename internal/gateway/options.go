@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"paddock/internal/ingress"
+
 	"paddock/internal/paths"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
@@ -80,6 +82,21 @@ func parseStdio(args []string, pathList string) (stdioOptions, error) {
 		if !slices.Contains(options.directories, abs) {
 			options.directories = append(options.directories, abs)
 		}
+	}
+	return options, nil
+}
+
+func parseServe(args []string) (options ingress.Options, err error) {
+	flags := flag.NewFlagSet("serve", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	options.Bind(flags)
+	switch err := flags.Parse(args); {
+	case errors.Is(err, flag.ErrHelp):
+		return options, err
+	case err != nil:
+		return options, usageError("%v", err)
+	case flags.NArg() > 0:
+		return options, usageError("unexpected argument %q", flags.Arg(0))
 	}
 	return options, nil
 }

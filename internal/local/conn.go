@@ -29,8 +29,8 @@ var (
 // Lost reports whether a call on a Conn failed because its executor has gone.
 func Lost(err error) bool { return errors.Is(err, ErrUnsent) || errors.Is(err, errUnanswered) }
 
-// Leaving reports whether a call that carried no token was refused because its executor is exiting.
-func Leaving(err error) bool { return err != nil && fault.From(err).NeedsToken }
+// Leaving reports whether a call was refused, before anything ran, because its executor is exiting.
+func Leaving(err error) bool { return fault.Is(err, fault.Unavailable) && fault.From(err).NeedsToken }
 
 // Conn is a gRPC connection to one executor process.
 type Conn struct {
@@ -44,10 +44,11 @@ func Attach(socketPath string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newConn(conn)
+	return Over(conn)
 }
 
-func newConn(conn net.Conn) (*Conn, error) {
+// Over speaks to the executor at the other end of conn.
+func Over(conn net.Conn) (*Conn, error) {
 	w := &wire{Conn: conn}
 	client, err := socket.Client(w)
 	if err != nil {

@@ -104,13 +104,11 @@ func (e Executor) Stop(ctx context.Context) (wasRunning bool, err error) {
 func (e Executor) Dial(ctx context.Context, socketPath string) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
-	plain, err := socket.Connect(socketPath)
+	plain, err := e.Connect(ctx, socketPath)
 	if err != nil {
-		if plain, err = e.startAndConnect(ctx, socketPath); err != nil {
-			return nil, err
-		}
+		return nil, err
 	}
-	conn, err := newConn(plain)
+	conn, err := Over(plain)
 	// The system accepts connections for a hung executor too.
 	if err == nil && !conn.settle(ctx) {
 		conn.Close()
@@ -119,7 +117,13 @@ func (e Executor) Dial(ctx context.Context, socketPath string) (*Conn, error) {
 	return conn, err
 }
 
-func (e Executor) startAndConnect(ctx context.Context, socketPath string) (net.Conn, error) {
+// Connect is Dial for a plain connection.
+func (e Executor) Connect(ctx context.Context, socketPath string) (net.Conn, error) {
+	if conn, err := socket.Connect(socketPath); err == nil {
+		return conn, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
 	unlock, err := e.LockStart(ctx)
 	if err != nil {
 		return nil, err
@@ -173,8 +177,34 @@ func (e Executor) Unresponsive() error {
 		WithHint("its log is %s; `adminctl kill --stop` ends it, and `adminctl resume` then starts a new one", e.State.Log())
 }
 
-// Yield asks the executor that greeted on conn to exit, and waits for that if it agrees.
-func (e Executor) Yield(ctx context.Context, conn *Conn, greeting *pb.GreetResponse) (exited bool, err error) {
+// MakeWay returns once no executor runs, if any that does was started on demand and is idle.
+func (e Executor) MakeWay(ctx context.Context) error {
+	conn, err := Attach(e.State.LocalSocket())
+	var greeting *pb.GreetResponse
+	if err == nil {
+		defer conn.Close()
+		greeting, err = pb.NewSessionServiceClient(conn).Greet(ctx, &pb.GreetRequest{})
+	}
+	if err != nil {
+		// If there is one at all, it is on its way out.
+		pid, _, err := e.Holder()
+		if err != nil {
+			return err
+		}
+		return e.AwaitExit(ctx, pid)
+	}
+	if exited, err := e.yield(ctx, conn, greeting); exited || err != nil {
+		return err
+	}
+	refusal := fault.New(fault.Conflict, "an executor is already running as process %d", greeting.GetPid())
+	if greeting.GetOnDemand() {
+		refusal.Message += ", and is busy"
+	}
+	return refusal.WithHint("`adminctl stop` stops it and its jobs")
+}
+
+// yield asks the executor that greeted on conn to exit, and waits for that if it agrees.
+func (e Executor) yield(ctx context.Context, conn *Conn, greeting *pb.GreetResponse) (exited bool, err error) {
 	reply, err := pb.NewSessionServiceClient(conn).Yield(ctx, &pb.YieldRequest{})
 	// Several may ask at once, and it need not stay to answer them all.
 	if !reply.GetExiting() && !Lost(err) {

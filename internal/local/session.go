@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -33,17 +32,11 @@ type Session struct {
 	// turn is a mutex over the rest, which a cancelled call can stop waiting for.
 	turn     chan struct{}
 	link     *link
+	greeting *pb.GreetResponse
 	token    string
 	problems []string
 	missing  []string
 	reviewed time.Time
-}
-
-// link is a connection, which stays open for the calls on it after the session has moved on.
-type link struct {
-	conn     *Conn
-	greeting *pb.GreetResponse
-	calls    sync.WaitGroup
 }
 
 // Session makes a session that connects on first use. The directories are
@@ -68,23 +61,33 @@ func (s *Session) Close() {
 	<-s.turn
 }
 
-// Call runs one tool. It sends the request again only where that cannot run a change twice.
+// Call runs one tool.
 func (s *Session) Call(ctx context.Context, t *tool.Tool, request proto.Message) tool.Answer {
-	var answer tool.Answer
-	// A change that may have run must not be reported as one that failed.
-	inDoubt := false
-	for range maxTries {
+	return deliver(t, request, func() (answer tool.Answer, again bool) {
 		l, token, err := s.acquire(ctx)
 		if err != nil {
-			answer = tool.Failed(err)
-			break
+			return tool.Failed(err), false
 		}
 		answer = t.Invoke(ctx, l.conn, token, request)
 		l.calls.Done()
-		if answer.Err == nil || (!answer.Err.NeedsToken && !Lost(answer.Err)) {
-			return answer
+		if again = answer.Err != nil && (answer.Err.NeedsToken || Lost(answer.Err)); again {
+			s.forget(ctx, l, token, Lost(answer.Err))
 		}
-		s.forget(ctx, l, token, Lost(answer.Err))
+		return answer, again
+	})
+}
+
+// deliver sends a request again, if send asks for that, only where it cannot run a change twice.
+func deliver(t *tool.Tool, request proto.Message, send func() (answer tool.Answer, again bool)) (answer tool.Answer) {
+	// A change that may have run must not be reported as one that failed.
+	inDoubt := false
+	for range maxTries {
+		var again bool
+		if answer, again = send(); !again && (answer.Err == nil || answer.Receipt != nil) {
+			return answer
+		} else if !again {
+			break
+		}
 		if errors.Is(answer.Err, errUnanswered) && t.Mutates() {
 			inDoubt = true
 			if !hasKey(request) {
@@ -120,12 +123,7 @@ func (s *Session) forget(ctx context.Context, l *link, token string, lost bool) 
 }
 
 func (s *Session) retire() {
-	if l := s.link; l != nil {
-		go func() {
-			l.calls.Wait()
-			l.conn.Close()
-		}()
-	}
+	s.link.retire()
 	s.link, s.token = nil, ""
 }
 
@@ -163,9 +161,9 @@ func (s *Session) review(ctx context.Context) error {
 	if err := s.connect(ctx); err != nil {
 		return err
 	}
-	if s.executor.outdates(s.link.greeting) {
+	if s.executor.outdates(s.greeting) {
 		// An executor that stays, for whatever reason, is still of use.
-		if exited, _ := s.executor.Yield(ctx, s.link.conn, s.link.greeting); exited {
+		if exited, _ := s.executor.yield(ctx, s.link.conn, s.greeting); exited {
 			s.retire()
 			if err := s.connect(ctx); err != nil {
 				return err
@@ -194,7 +192,7 @@ func (s *Session) connect(ctx context.Context) error {
 		conn.Close()
 		return err
 	}
-	s.link = &link{conn: conn, greeting: greeting}
+	s.link, s.greeting = &link{conn: conn}, greeting
 	return nil
 }
 
@@ -203,7 +201,7 @@ func (s *Session) trade(ctx context.Context) error {
 	reply, err := pb.NewSessionServiceClient(s.link.conn).
 		OpenSession(ctx, &pb.OpenSessionRequest{Directories: s.directories, Scopes: s.scopes})
 	if Leaving(err) {
-		return cmp.Or(s.executor.AwaitExit(ctx, int(s.link.greeting.GetPid())), error(ErrUnsent))
+		return cmp.Or(s.executor.AwaitExit(ctx, int(s.greeting.GetPid())), error(ErrUnsent))
 	} else if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@
 package paths
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/user"
@@ -80,6 +81,21 @@ func (s State) LocalSocket() string { return s.join("run", "local", "sock") }
 // AdminSocket serves adminctl.
 func (s State) AdminSocket() string { return s.join("run", "admin", "sock") }
 
+// PublicSocket serves OAuth and tools to the confined gateway.
+func (s State) PublicSocket() string { return s.join("run", "public", "sock") }
+
+// Gateways holds the record and the sandbox of each running gateway.
+func (s State) Gateways() string { return s.join("gateways") }
+
+// GatewayOptions remembers how the gateway was installed.
+func (s State) GatewayOptions() string { return s.join("gateway.json") }
+
+// OnKill is the operator's command for removing ingress. It is a file, so that the kill switch needs no executor.
+func (s State) OnKill() string { return s.join("on-kill") }
+
+// ServiceLog takes the diagnostics of a program that launchd runs.
+func (s State) ServiceLog(program string) string { return s.join(program + ".service.log") }
+
 // JobLogs holds the output of jobs.
 func (s State) JobLogs() string { return s.join("jobs") }
 
@@ -136,6 +152,22 @@ func Program(name string) (string, error) {
 		self = resolved
 	}
 	return filepath.Join(filepath.Dir(self), name), nil
+}
+
+// Replace gives one of Paddock's own files new content, durably and all at once.
+func Replace(path string, content []byte, mode os.FileMode) error {
+	temp, err := os.CreateTemp(filepath.Dir(path), ".new-")
+	if err != nil {
+		return err
+	}
+	_, err = temp.Write(content)
+	if err = errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(temp.Name())
+	}
+	return err
 }
 
 // Within reports whether path is dir or lies beneath it. Both must be clean.

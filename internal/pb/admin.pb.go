@@ -123,6 +123,9 @@ type GetStatusResponse struct {
 	Workspaces    *uint32                `protobuf:"varint,8,opt,name=workspaces,proto3,oneof" json:"workspaces,omitempty"`
 	RunningJobs   *uint32                `protobuf:"varint,9,opt,name=running_jobs,json=runningJobs,proto3,oneof" json:"running_jobs,omitempty"`
 	AuditRecords  *uint64                `protobuf:"varint,10,opt,name=audit_records,json=auditRecords,proto3,oneof" json:"audit_records,omitempty"`
+	Connections   *uint32                `protobuf:"varint,11,opt,name=connections,proto3,oneof" json:"connections,omitempty"`
+	// The MCP URL of each gateway that listens.
+	Urls          []string `protobuf:"bytes,12,rep,name=urls,proto3" json:"urls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -225,6 +228,20 @@ func (x *GetStatusResponse) GetAuditRecords() uint64 {
 		return *x.AuditRecords
 	}
 	return 0
+}
+
+func (x *GetStatusResponse) GetConnections() uint32 {
+	if x != nil && x.Connections != nil {
+		return *x.Connections
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetUrls() []string {
+	if x != nil {
+		return x.Urls
+	}
+	return nil
 }
 
 type DiagnoseRequest struct {
@@ -2192,6 +2209,503 @@ func (x *DenyResponse) GetRequest() *ApprovalRequest {
 	return nil
 }
 
+type CreatePairingRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Workspaces    []string               `protobuf:"bytes,1,rep,name=workspaces,proto3" json:"workspaces,omitempty"`
+	Scopes        []Scope                `protobuf:"varint,2,rep,packed,name=scopes,proto3,enum=paddock.v1.Scope" json:"scopes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreatePairingRequest) Reset() {
+	*x = CreatePairingRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreatePairingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreatePairingRequest) ProtoMessage() {}
+
+func (x *CreatePairingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreatePairingRequest.ProtoReflect.Descriptor instead.
+func (*CreatePairingRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *CreatePairingRequest) GetWorkspaces() []string {
+	if x != nil {
+		return x.Workspaces
+	}
+	return nil
+}
+
+func (x *CreatePairingRequest) GetScopes() []Scope {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+type CreatePairingResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Connection    *Connection            `protobuf:"bytes,1,opt,name=connection,proto3" json:"connection,omitempty"`
+	Code          string                 `protobuf:"bytes,2,opt,name=code,proto3" json:"code,omitempty"`
+	Expires       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires,proto3" json:"expires,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreatePairingResponse) Reset() {
+	*x = CreatePairingResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreatePairingResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreatePairingResponse) ProtoMessage() {}
+
+func (x *CreatePairingResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreatePairingResponse.ProtoReflect.Descriptor instead.
+func (*CreatePairingResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *CreatePairingResponse) GetConnection() *Connection {
+	if x != nil {
+		return x.Connection
+	}
+	return nil
+}
+
+func (x *CreatePairingResponse) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *CreatePairingResponse) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
+type ListConnectionsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListConnectionsRequest) Reset() {
+	*x = ListConnectionsRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListConnectionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListConnectionsRequest) ProtoMessage() {}
+
+func (x *ListConnectionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListConnectionsRequest.ProtoReflect.Descriptor instead.
+func (*ListConnectionsRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{42}
+}
+
+type ListConnectionsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Connections   []*Connection          `protobuf:"bytes,1,rep,name=connections,proto3" json:"connections,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListConnectionsResponse) Reset() {
+	*x = ListConnectionsResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListConnectionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListConnectionsResponse) ProtoMessage() {}
+
+func (x *ListConnectionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListConnectionsResponse.ProtoReflect.Descriptor instead.
+func (*ListConnectionsResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *ListConnectionsResponse) GetConnections() []*Connection {
+	if x != nil {
+		return x.Connections
+	}
+	return nil
+}
+
+type RevokeConnectionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeConnectionRequest) Reset() {
+	*x = RevokeConnectionRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeConnectionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeConnectionRequest) ProtoMessage() {}
+
+func (x *RevokeConnectionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeConnectionRequest.ProtoReflect.Descriptor instead.
+func (*RevokeConnectionRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *RevokeConnectionRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type RevokeConnectionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Connection    *Connection            `protobuf:"bytes,1,opt,name=connection,proto3" json:"connection,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeConnectionResponse) Reset() {
+	*x = RevokeConnectionResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeConnectionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeConnectionResponse) ProtoMessage() {}
+
+func (x *RevokeConnectionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeConnectionResponse.ProtoReflect.Descriptor instead.
+func (*RevokeConnectionResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *RevokeConnectionResponse) GetConnection() *Connection {
+	if x != nil {
+		return x.Connection
+	}
+	return nil
+}
+
+type GetRemoteSettingsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRemoteSettingsRequest) Reset() {
+	*x = GetRemoteSettingsRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRemoteSettingsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRemoteSettingsRequest) ProtoMessage() {}
+
+func (x *GetRemoteSettingsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRemoteSettingsRequest.ProtoReflect.Descriptor instead.
+func (*GetRemoteSettingsRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{46}
+}
+
+type GetRemoteSettingsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Settings      *RemoteSettings        `protobuf:"bytes,1,opt,name=settings,proto3" json:"settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRemoteSettingsResponse) Reset() {
+	*x = GetRemoteSettingsResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRemoteSettingsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRemoteSettingsResponse) ProtoMessage() {}
+
+func (x *GetRemoteSettingsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRemoteSettingsResponse.ProtoReflect.Descriptor instead.
+func (*GetRemoteSettingsResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *GetRemoteSettingsResponse) GetSettings() *RemoteSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+// UpdateRemoteSettingsRequest leaves alone what it does not set.
+type UpdateRemoteSettingsRequest struct {
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	AddRedirectHosts    []string               `protobuf:"bytes,1,rep,name=add_redirect_hosts,json=addRedirectHosts,proto3" json:"add_redirect_hosts,omitempty"`
+	RemoveRedirectHosts []string               `protobuf:"bytes,2,rep,name=remove_redirect_hosts,json=removeRedirectHosts,proto3" json:"remove_redirect_hosts,omitempty"`
+	AddMetadataHosts    []string               `protobuf:"bytes,3,rep,name=add_metadata_hosts,json=addMetadataHosts,proto3" json:"add_metadata_hosts,omitempty"`
+	RemoveMetadataHosts []string               `protobuf:"bytes,4,rep,name=remove_metadata_hosts,json=removeMetadataHosts,proto3" json:"remove_metadata_hosts,omitempty"`
+	AccessLifetime      *durationpb.Duration   `protobuf:"bytes,5,opt,name=access_lifetime,json=accessLifetime,proto3" json:"access_lifetime,omitempty"`
+	RefreshGrace        *durationpb.Duration   `protobuf:"bytes,6,opt,name=refresh_grace,json=refreshGrace,proto3" json:"refresh_grace,omitempty"`
+	OnKill              *string                `protobuf:"bytes,7,opt,name=on_kill,json=onKill,proto3,oneof" json:"on_kill,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *UpdateRemoteSettingsRequest) Reset() {
+	*x = UpdateRemoteSettingsRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateRemoteSettingsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateRemoteSettingsRequest) ProtoMessage() {}
+
+func (x *UpdateRemoteSettingsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateRemoteSettingsRequest.ProtoReflect.Descriptor instead.
+func (*UpdateRemoteSettingsRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *UpdateRemoteSettingsRequest) GetAddRedirectHosts() []string {
+	if x != nil {
+		return x.AddRedirectHosts
+	}
+	return nil
+}
+
+func (x *UpdateRemoteSettingsRequest) GetRemoveRedirectHosts() []string {
+	if x != nil {
+		return x.RemoveRedirectHosts
+	}
+	return nil
+}
+
+func (x *UpdateRemoteSettingsRequest) GetAddMetadataHosts() []string {
+	if x != nil {
+		return x.AddMetadataHosts
+	}
+	return nil
+}
+
+func (x *UpdateRemoteSettingsRequest) GetRemoveMetadataHosts() []string {
+	if x != nil {
+		return x.RemoveMetadataHosts
+	}
+	return nil
+}
+
+func (x *UpdateRemoteSettingsRequest) GetAccessLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.AccessLifetime
+	}
+	return nil
+}
+
+func (x *UpdateRemoteSettingsRequest) GetRefreshGrace() *durationpb.Duration {
+	if x != nil {
+		return x.RefreshGrace
+	}
+	return nil
+}
+
+func (x *UpdateRemoteSettingsRequest) GetOnKill() string {
+	if x != nil && x.OnKill != nil {
+		return *x.OnKill
+	}
+	return ""
+}
+
+type UpdateRemoteSettingsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Settings      *RemoteSettings        `protobuf:"bytes,1,opt,name=settings,proto3" json:"settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateRemoteSettingsResponse) Reset() {
+	*x = UpdateRemoteSettingsResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateRemoteSettingsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateRemoteSettingsResponse) ProtoMessage() {}
+
+func (x *UpdateRemoteSettingsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateRemoteSettingsResponse.ProtoReflect.Descriptor instead.
+func (*UpdateRemoteSettingsResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *UpdateRemoteSettingsResponse) GetSettings() *RemoteSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
 type UnlockRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -2200,7 +2714,7 @@ type UnlockRequest struct {
 
 func (x *UnlockRequest) Reset() {
 	*x = UnlockRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[40]
+	mi := &file_paddock_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2212,7 +2726,7 @@ func (x *UnlockRequest) String() string {
 func (*UnlockRequest) ProtoMessage() {}
 
 func (x *UnlockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[40]
+	mi := &file_paddock_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2225,7 +2739,7 @@ func (x *UnlockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnlockRequest.ProtoReflect.Descriptor instead.
 func (*UnlockRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 type UnlockResponse struct {
@@ -2236,7 +2750,7 @@ type UnlockResponse struct {
 
 func (x *UnlockResponse) Reset() {
 	*x = UnlockResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[41]
+	mi := &file_paddock_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2248,7 +2762,7 @@ func (x *UnlockResponse) String() string {
 func (*UnlockResponse) ProtoMessage() {}
 
 func (x *UnlockResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[41]
+	mi := &file_paddock_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2261,7 +2775,7 @@ func (x *UnlockResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnlockResponse.ProtoReflect.Descriptor instead.
 func (*UnlockResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 type GetActivityRequest struct {
@@ -2272,7 +2786,7 @@ type GetActivityRequest struct {
 
 func (x *GetActivityRequest) Reset() {
 	*x = GetActivityRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[42]
+	mi := &file_paddock_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2284,7 +2798,7 @@ func (x *GetActivityRequest) String() string {
 func (*GetActivityRequest) ProtoMessage() {}
 
 func (x *GetActivityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[42]
+	mi := &file_paddock_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2297,7 +2811,7 @@ func (x *GetActivityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetActivityRequest.ProtoReflect.Descriptor instead.
 func (*GetActivityRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 type GetActivityResponse struct {
@@ -2319,7 +2833,7 @@ type GetActivityResponse struct {
 
 func (x *GetActivityResponse) Reset() {
 	*x = GetActivityResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[43]
+	mi := &file_paddock_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2331,7 +2845,7 @@ func (x *GetActivityResponse) String() string {
 func (*GetActivityResponse) ProtoMessage() {}
 
 func (x *GetActivityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[43]
+	mi := &file_paddock_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2344,7 +2858,7 @@ func (x *GetActivityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetActivityResponse.ProtoReflect.Descriptor instead.
 func (*GetActivityResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *GetActivityResponse) GetKilled() bool {
@@ -2412,7 +2926,7 @@ type LiveCall struct {
 
 func (x *LiveCall) Reset() {
 	*x = LiveCall{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[44]
+	mi := &file_paddock_v1_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2424,7 +2938,7 @@ func (x *LiveCall) String() string {
 func (*LiveCall) ProtoMessage() {}
 
 func (x *LiveCall) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[44]
+	mi := &file_paddock_v1_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2437,7 +2951,7 @@ func (x *LiveCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiveCall.ProtoReflect.Descriptor instead.
 func (*LiveCall) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *LiveCall) GetRequestId() string {
@@ -2490,7 +3004,7 @@ type ListAllJobsRequest struct {
 
 func (x *ListAllJobsRequest) Reset() {
 	*x = ListAllJobsRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[45]
+	mi := &file_paddock_v1_admin_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2502,7 +3016,7 @@ func (x *ListAllJobsRequest) String() string {
 func (*ListAllJobsRequest) ProtoMessage() {}
 
 func (x *ListAllJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[45]
+	mi := &file_paddock_v1_admin_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2515,7 +3029,7 @@ func (x *ListAllJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAllJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListAllJobsRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{55}
 }
 
 type ListAllJobsResponse struct {
@@ -2528,7 +3042,7 @@ type ListAllJobsResponse struct {
 
 func (x *ListAllJobsResponse) Reset() {
 	*x = ListAllJobsResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[46]
+	mi := &file_paddock_v1_admin_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2540,7 +3054,7 @@ func (x *ListAllJobsResponse) String() string {
 func (*ListAllJobsResponse) ProtoMessage() {}
 
 func (x *ListAllJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[46]
+	mi := &file_paddock_v1_admin_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2553,7 +3067,7 @@ func (x *ListAllJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAllJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListAllJobsResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *ListAllJobsResponse) GetJobs() []*Job {
@@ -2572,7 +3086,7 @@ type StopAnyJobRequest struct {
 
 func (x *StopAnyJobRequest) Reset() {
 	*x = StopAnyJobRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[47]
+	mi := &file_paddock_v1_admin_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2584,7 +3098,7 @@ func (x *StopAnyJobRequest) String() string {
 func (*StopAnyJobRequest) ProtoMessage() {}
 
 func (x *StopAnyJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[47]
+	mi := &file_paddock_v1_admin_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2597,7 +3111,7 @@ func (x *StopAnyJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopAnyJobRequest.ProtoReflect.Descriptor instead.
 func (*StopAnyJobRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *StopAnyJobRequest) GetJobId() string {
@@ -2616,7 +3130,7 @@ type StopAnyJobResponse struct {
 
 func (x *StopAnyJobResponse) Reset() {
 	*x = StopAnyJobResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[48]
+	mi := &file_paddock_v1_admin_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2628,7 +3142,7 @@ func (x *StopAnyJobResponse) String() string {
 func (*StopAnyJobResponse) ProtoMessage() {}
 
 func (x *StopAnyJobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[48]
+	mi := &file_paddock_v1_admin_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2641,7 +3155,7 @@ func (x *StopAnyJobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopAnyJobResponse.ProtoReflect.Descriptor instead.
 func (*StopAnyJobResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *StopAnyJobResponse) GetJob() *Job {
@@ -2665,7 +3179,7 @@ type AuditFilter struct {
 
 func (x *AuditFilter) Reset() {
 	*x = AuditFilter{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[49]
+	mi := &file_paddock_v1_admin_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2677,7 +3191,7 @@ func (x *AuditFilter) String() string {
 func (*AuditFilter) ProtoMessage() {}
 
 func (x *AuditFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[49]
+	mi := &file_paddock_v1_admin_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2690,7 +3204,7 @@ func (x *AuditFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditFilter.ProtoReflect.Descriptor instead.
 func (*AuditFilter) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *AuditFilter) GetWorkspace() string {
@@ -2750,7 +3264,7 @@ type ReadAuditRequest struct {
 
 func (x *ReadAuditRequest) Reset() {
 	*x = ReadAuditRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[50]
+	mi := &file_paddock_v1_admin_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2762,7 +3276,7 @@ func (x *ReadAuditRequest) String() string {
 func (*ReadAuditRequest) ProtoMessage() {}
 
 func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[50]
+	mi := &file_paddock_v1_admin_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2775,7 +3289,7 @@ func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditRequest.ProtoReflect.Descriptor instead.
 func (*ReadAuditRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *ReadAuditRequest) GetFilter() *AuditFilter {
@@ -2819,7 +3333,7 @@ type ReadAuditResponse struct {
 
 func (x *ReadAuditResponse) Reset() {
 	*x = ReadAuditResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[51]
+	mi := &file_paddock_v1_admin_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2831,7 +3345,7 @@ func (x *ReadAuditResponse) String() string {
 func (*ReadAuditResponse) ProtoMessage() {}
 
 func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[51]
+	mi := &file_paddock_v1_admin_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2844,7 +3358,7 @@ func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditResponse.ProtoReflect.Descriptor instead.
 func (*ReadAuditResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *ReadAuditResponse) GetEntries() []*AuditEntry {
@@ -2880,7 +3394,7 @@ type VerifyAuditRequest struct {
 
 func (x *VerifyAuditRequest) Reset() {
 	*x = VerifyAuditRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[52]
+	mi := &file_paddock_v1_admin_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2892,7 +3406,7 @@ func (x *VerifyAuditRequest) String() string {
 func (*VerifyAuditRequest) ProtoMessage() {}
 
 func (x *VerifyAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[52]
+	mi := &file_paddock_v1_admin_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2905,7 +3419,7 @@ func (x *VerifyAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyAuditRequest.ProtoReflect.Descriptor instead.
 func (*VerifyAuditRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{52}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *VerifyAuditRequest) GetHash() string {
@@ -2934,7 +3448,7 @@ type VerifyAuditResponse struct {
 
 func (x *VerifyAuditResponse) Reset() {
 	*x = VerifyAuditResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[53]
+	mi := &file_paddock_v1_admin_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2946,7 +3460,7 @@ func (x *VerifyAuditResponse) String() string {
 func (*VerifyAuditResponse) ProtoMessage() {}
 
 func (x *VerifyAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[53]
+	mi := &file_paddock_v1_admin_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2959,7 +3473,7 @@ func (x *VerifyAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyAuditResponse.ProtoReflect.Descriptor instead.
 func (*VerifyAuditResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{53}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *VerifyAuditResponse) GetRecords() uint64 {
@@ -2999,7 +3513,7 @@ type Passphrase struct {
 
 func (x *Passphrase) Reset() {
 	*x = Passphrase{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[54]
+	mi := &file_paddock_v1_admin_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3011,7 +3525,7 @@ func (x *Passphrase) String() string {
 func (*Passphrase) ProtoMessage() {}
 
 func (x *Passphrase) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[54]
+	mi := &file_paddock_v1_admin_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3024,7 +3538,7 @@ func (x *Passphrase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Passphrase.ProtoReflect.Descriptor instead.
 func (*Passphrase) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{54}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *Passphrase) GetSalt() []byte {
@@ -3081,8 +3595,8 @@ var File_paddock_v1_admin_proto protoreflect.FileDescriptor
 const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/admin.proto\x12\n" +
-	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x14paddock/v1/job.proto\x1a\x18paddock/v1/options.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xd2\x03\n" +
+	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
+	"\x10GetStatusRequest\"\x9d\x04\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\rR\x03pid\x124\n" +
@@ -3096,14 +3610,17 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"workspaces\x88\x01\x01\x12&\n" +
 	"\frunning_jobs\x18\t \x01(\rH\x04R\vrunningJobs\x88\x01\x01\x12(\n" +
 	"\raudit_records\x18\n" +
-	" \x01(\x04H\x05R\fauditRecords\x88\x01\x01B\f\n" +
+	" \x01(\x04H\x05R\fauditRecords\x88\x01\x01\x12%\n" +
+	"\vconnections\x18\v \x01(\rH\x06R\vconnections\x88\x01\x01\x12\x12\n" +
+	"\x04urls\x18\f \x03(\tR\x04urlsB\f\n" +
 	"\n" +
 	"_on_demandB\t\n" +
 	"\a_killedB\x11\n" +
 	"\x0f_passphrase_setB\r\n" +
 	"\v_workspacesB\x0f\n" +
 	"\r_running_jobsB\x10\n" +
-	"\x0e_audit_records\"\x11\n" +
+	"\x0e_audit_recordsB\x0e\n" +
+	"\f_connections\"\x11\n" +
 	"\x0fDiagnoseRequest\"=\n" +
 	"\x10DiagnoseResponse\x12)\n" +
 	"\x06checks\x18\x01 \x03(\v2\x11.paddock.v1.CheckR\x06checks\"w\n" +
@@ -3227,7 +3744,42 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\vDenyRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"E\n" +
 	"\fDenyResponse\x125\n" +
-	"\arequest\x18\x01 \x01(\v2\x1b.paddock.v1.ApprovalRequestR\arequest\"\x0f\n" +
+	"\arequest\x18\x01 \x01(\v2\x1b.paddock.v1.ApprovalRequestR\arequest\"i\n" +
+	"\x14CreatePairingRequest\x12&\n" +
+	"\n" +
+	"workspaces\x18\x01 \x03(\tB\x06\xc2\xf3\x18\x02\x18@R\n" +
+	"workspaces\x12)\n" +
+	"\x06scopes\x18\x02 \x03(\x0e2\x11.paddock.v1.ScopeR\x06scopes\"\x99\x01\n" +
+	"\x15CreatePairingResponse\x126\n" +
+	"\n" +
+	"connection\x18\x01 \x01(\v2\x16.paddock.v1.ConnectionR\n" +
+	"connection\x12\x12\n" +
+	"\x04code\x18\x02 \x01(\tR\x04code\x124\n" +
+	"\aexpires\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"\x18\n" +
+	"\x16ListConnectionsRequest\"S\n" +
+	"\x17ListConnectionsResponse\x128\n" +
+	"\vconnections\x18\x01 \x03(\v2\x16.paddock.v1.ConnectionR\vconnections\")\n" +
+	"\x17RevokeConnectionRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"R\n" +
+	"\x18RevokeConnectionResponse\x126\n" +
+	"\n" +
+	"connection\x18\x01 \x01(\v2\x16.paddock.v1.ConnectionR\n" +
+	"connection\"\x1a\n" +
+	"\x18GetRemoteSettingsRequest\"S\n" +
+	"\x19GetRemoteSettingsResponse\x126\n" +
+	"\bsettings\x18\x01 \x01(\v2\x1a.paddock.v1.RemoteSettingsR\bsettings\"\x98\x03\n" +
+	"\x1bUpdateRemoteSettingsRequest\x12,\n" +
+	"\x12add_redirect_hosts\x18\x01 \x03(\tR\x10addRedirectHosts\x122\n" +
+	"\x15remove_redirect_hosts\x18\x02 \x03(\tR\x13removeRedirectHosts\x12,\n" +
+	"\x12add_metadata_hosts\x18\x03 \x03(\tR\x10addMetadataHosts\x122\n" +
+	"\x15remove_metadata_hosts\x18\x04 \x03(\tR\x13removeMetadataHosts\x12B\n" +
+	"\x0faccess_lifetime\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x0eaccessLifetime\x12>\n" +
+	"\rrefresh_grace\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\frefreshGrace\x12%\n" +
+	"\aon_kill\x18\a \x01(\tB\a\xc2\xf3\x18\x03\x18\x80 H\x00R\x06onKill\x88\x01\x01B\n" +
+	"\n" +
+	"\b_on_kill\"V\n" +
+	"\x1cUpdateRemoteSettingsResponse\x126\n" +
+	"\bsettings\x18\x01 \x01(\v2\x1a.paddock.v1.RemoteSettingsR\bsettings\"\x0f\n" +
 	"\rUnlockRequest\"\x10\n" +
 	"\x0eUnlockResponse\"\x14\n" +
 	"\x12GetActivityRequest\"\xba\x02\n" +
@@ -3297,7 +3849,7 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tHEALTH_OK\x10\x01\x12\x12\n" +
 	"\x0eHEALTH_WARNING\x10\x02\x12\x11\n" +
-	"\rHEALTH_FAILED\x10\x032\xa3\x10\n" +
+	"\rHEALTH_FAILED\x10\x032\x9f\x14\n" +
 	"\fAdminService\x12N\n" +
 	"\tGetStatus\x12\x1c.paddock.v1.GetStatusRequest\x1a\x1d.paddock.v1.GetStatusResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
 	"\bDiagnose\x12\x1b.paddock.v1.DiagnoseRequest\x1a\x1c.paddock.v1.DiagnoseResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
@@ -3318,7 +3870,12 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\vRevokeGrant\x12\x1e.paddock.v1.RevokeGrantRequest\x1a\x1f.paddock.v1.RevokeGrantResponse\"\x04\xc8\xf3\x18\x02\x12W\n" +
 	"\fListRequests\x12\x1f.paddock.v1.ListRequestsRequest\x1a .paddock.v1.ListRequestsResponse\"\x04\xc8\xf3\x18\x01\x12H\n" +
 	"\aApprove\x12\x1a.paddock.v1.ApproveRequest\x1a\x1b.paddock.v1.ApproveResponse\"\x04\xc8\xf3\x18\x03\x12?\n" +
-	"\x04Deny\x12\x17.paddock.v1.DenyRequest\x1a\x18.paddock.v1.DenyResponse\"\x04\xc8\xf3\x18\x02\x12E\n" +
+	"\x04Deny\x12\x17.paddock.v1.DenyRequest\x1a\x18.paddock.v1.DenyResponse\"\x04\xc8\xf3\x18\x02\x12Z\n" +
+	"\rCreatePairing\x12 .paddock.v1.CreatePairingRequest\x1a!.paddock.v1.CreatePairingResponse\"\x04\xc8\xf3\x18\x03\x12`\n" +
+	"\x0fListConnections\x12\".paddock.v1.ListConnectionsRequest\x1a#.paddock.v1.ListConnectionsResponse\"\x04\xc8\xf3\x18\x01\x12c\n" +
+	"\x10RevokeConnection\x12#.paddock.v1.RevokeConnectionRequest\x1a$.paddock.v1.RevokeConnectionResponse\"\x04\xc8\xf3\x18\x02\x12f\n" +
+	"\x11GetRemoteSettings\x12$.paddock.v1.GetRemoteSettingsRequest\x1a%.paddock.v1.GetRemoteSettingsResponse\"\x04\xc8\xf3\x18\x01\x12o\n" +
+	"\x14UpdateRemoteSettings\x12'.paddock.v1.UpdateRemoteSettingsRequest\x1a(.paddock.v1.UpdateRemoteSettingsResponse\"\x04\xc8\xf3\x18\x04\x12E\n" +
 	"\x06Unlock\x12\x19.paddock.v1.UnlockRequest\x1a\x1a.paddock.v1.UnlockResponse\"\x04\xc8\xf3\x18\x03\x12T\n" +
 	"\vGetActivity\x12\x1e.paddock.v1.GetActivityRequest\x1a\x1f.paddock.v1.GetActivityResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
 	"\vListAllJobs\x12\x1e.paddock.v1.ListAllJobsRequest\x1a\x1f.paddock.v1.ListAllJobsResponse\"\x04\xc8\xf3\x18\x01\x12Q\n" +
@@ -3340,176 +3897,208 @@ func file_paddock_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_paddock_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_paddock_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_paddock_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 65)
 var file_paddock_v1_admin_proto_goTypes = []any{
-	(Health)(0),                     // 0: paddock.v1.Health
-	(*GetStatusRequest)(nil),        // 1: paddock.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),       // 2: paddock.v1.GetStatusResponse
-	(*DiagnoseRequest)(nil),         // 3: paddock.v1.DiagnoseRequest
-	(*DiagnoseResponse)(nil),        // 4: paddock.v1.DiagnoseResponse
-	(*Check)(nil),                   // 5: paddock.v1.Check
-	(*ShutdownRequest)(nil),         // 6: paddock.v1.ShutdownRequest
-	(*ShutdownResponse)(nil),        // 7: paddock.v1.ShutdownResponse
-	(*KillRequest)(nil),             // 8: paddock.v1.KillRequest
-	(*KillResponse)(nil),            // 9: paddock.v1.KillResponse
-	(*ResumeRequest)(nil),           // 10: paddock.v1.ResumeRequest
-	(*ResumeResponse)(nil),          // 11: paddock.v1.ResumeResponse
-	(*SetPassphraseRequest)(nil),    // 12: paddock.v1.SetPassphraseRequest
-	(*SetPassphraseResponse)(nil),   // 13: paddock.v1.SetPassphraseResponse
-	(*SettingsChange)(nil),          // 14: paddock.v1.SettingsChange
-	(*AddWorkspaceRequest)(nil),     // 15: paddock.v1.AddWorkspaceRequest
-	(*AddWorkspaceResponse)(nil),    // 16: paddock.v1.AddWorkspaceResponse
-	(*UpdateWorkspaceRequest)(nil),  // 17: paddock.v1.UpdateWorkspaceRequest
-	(*UpdateWorkspaceResponse)(nil), // 18: paddock.v1.UpdateWorkspaceResponse
-	(*RemoveWorkspaceRequest)(nil),  // 19: paddock.v1.RemoveWorkspaceRequest
-	(*RemoveWorkspaceResponse)(nil), // 20: paddock.v1.RemoveWorkspaceResponse
-	(*ListWorkspacesRequest)(nil),   // 21: paddock.v1.ListWorkspacesRequest
-	(*ListWorkspacesResponse)(nil),  // 22: paddock.v1.ListWorkspacesResponse
-	(*GetWorkspaceRequest)(nil),     // 23: paddock.v1.GetWorkspaceRequest
-	(*GetWorkspaceResponse)(nil),    // 24: paddock.v1.GetWorkspaceResponse
-	(*ExplainPathRequest)(nil),      // 25: paddock.v1.ExplainPathRequest
-	(*ExplainPathResponse)(nil),     // 26: paddock.v1.ExplainPathResponse
-	(*ReleaseFileRequest)(nil),      // 27: paddock.v1.ReleaseFileRequest
-	(*ReleaseFileResponse)(nil),     // 28: paddock.v1.ReleaseFileResponse
-	(*AddGrantRequest)(nil),         // 29: paddock.v1.AddGrantRequest
-	(*AddGrantResponse)(nil),        // 30: paddock.v1.AddGrantResponse
-	(*ListGrantsRequest)(nil),       // 31: paddock.v1.ListGrantsRequest
-	(*ListGrantsResponse)(nil),      // 32: paddock.v1.ListGrantsResponse
-	(*RevokeGrantRequest)(nil),      // 33: paddock.v1.RevokeGrantRequest
-	(*RevokeGrantResponse)(nil),     // 34: paddock.v1.RevokeGrantResponse
-	(*ListRequestsRequest)(nil),     // 35: paddock.v1.ListRequestsRequest
-	(*ListRequestsResponse)(nil),    // 36: paddock.v1.ListRequestsResponse
-	(*ApproveRequest)(nil),          // 37: paddock.v1.ApproveRequest
-	(*ApproveResponse)(nil),         // 38: paddock.v1.ApproveResponse
-	(*DenyRequest)(nil),             // 39: paddock.v1.DenyRequest
-	(*DenyResponse)(nil),            // 40: paddock.v1.DenyResponse
-	(*UnlockRequest)(nil),           // 41: paddock.v1.UnlockRequest
-	(*UnlockResponse)(nil),          // 42: paddock.v1.UnlockResponse
-	(*GetActivityRequest)(nil),      // 43: paddock.v1.GetActivityRequest
-	(*GetActivityResponse)(nil),     // 44: paddock.v1.GetActivityResponse
-	(*LiveCall)(nil),                // 45: paddock.v1.LiveCall
-	(*ListAllJobsRequest)(nil),      // 46: paddock.v1.ListAllJobsRequest
-	(*ListAllJobsResponse)(nil),     // 47: paddock.v1.ListAllJobsResponse
-	(*StopAnyJobRequest)(nil),       // 48: paddock.v1.StopAnyJobRequest
-	(*StopAnyJobResponse)(nil),      // 49: paddock.v1.StopAnyJobResponse
-	(*AuditFilter)(nil),             // 50: paddock.v1.AuditFilter
-	(*ReadAuditRequest)(nil),        // 51: paddock.v1.ReadAuditRequest
-	(*ReadAuditResponse)(nil),       // 52: paddock.v1.ReadAuditResponse
-	(*VerifyAuditRequest)(nil),      // 53: paddock.v1.VerifyAuditRequest
-	(*VerifyAuditResponse)(nil),     // 54: paddock.v1.VerifyAuditResponse
-	(*Passphrase)(nil),              // 55: paddock.v1.Passphrase
-	(*timestamppb.Timestamp)(nil),   // 56: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 57: google.protobuf.Duration
-	(*Limits)(nil),                  // 58: paddock.v1.Limits
-	(*Rule)(nil),                    // 59: paddock.v1.Rule
-	(*Forward)(nil),                 // 60: paddock.v1.Forward
-	(*Workspace)(nil),               // 61: paddock.v1.Workspace
-	(*Quarantined)(nil),             // 62: paddock.v1.Quarantined
-	(*Notice)(nil),                  // 63: paddock.v1.Notice
-	(GrantKind)(0),                  // 64: paddock.v1.GrantKind
-	(*Param)(nil),                   // 65: paddock.v1.Param
-	(*Term)(nil),                    // 66: paddock.v1.Term
-	(*Grant)(nil),                   // 67: paddock.v1.Grant
-	(*ApprovalRequest)(nil),         // 68: paddock.v1.ApprovalRequest
-	(*Job)(nil),                     // 69: paddock.v1.Job
-	(*AuditEntry)(nil),              // 70: paddock.v1.AuditEntry
+	(Health)(0),                          // 0: paddock.v1.Health
+	(*GetStatusRequest)(nil),             // 1: paddock.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),            // 2: paddock.v1.GetStatusResponse
+	(*DiagnoseRequest)(nil),              // 3: paddock.v1.DiagnoseRequest
+	(*DiagnoseResponse)(nil),             // 4: paddock.v1.DiagnoseResponse
+	(*Check)(nil),                        // 5: paddock.v1.Check
+	(*ShutdownRequest)(nil),              // 6: paddock.v1.ShutdownRequest
+	(*ShutdownResponse)(nil),             // 7: paddock.v1.ShutdownResponse
+	(*KillRequest)(nil),                  // 8: paddock.v1.KillRequest
+	(*KillResponse)(nil),                 // 9: paddock.v1.KillResponse
+	(*ResumeRequest)(nil),                // 10: paddock.v1.ResumeRequest
+	(*ResumeResponse)(nil),               // 11: paddock.v1.ResumeResponse
+	(*SetPassphraseRequest)(nil),         // 12: paddock.v1.SetPassphraseRequest
+	(*SetPassphraseResponse)(nil),        // 13: paddock.v1.SetPassphraseResponse
+	(*SettingsChange)(nil),               // 14: paddock.v1.SettingsChange
+	(*AddWorkspaceRequest)(nil),          // 15: paddock.v1.AddWorkspaceRequest
+	(*AddWorkspaceResponse)(nil),         // 16: paddock.v1.AddWorkspaceResponse
+	(*UpdateWorkspaceRequest)(nil),       // 17: paddock.v1.UpdateWorkspaceRequest
+	(*UpdateWorkspaceResponse)(nil),      // 18: paddock.v1.UpdateWorkspaceResponse
+	(*RemoveWorkspaceRequest)(nil),       // 19: paddock.v1.RemoveWorkspaceRequest
+	(*RemoveWorkspaceResponse)(nil),      // 20: paddock.v1.RemoveWorkspaceResponse
+	(*ListWorkspacesRequest)(nil),        // 21: paddock.v1.ListWorkspacesRequest
+	(*ListWorkspacesResponse)(nil),       // 22: paddock.v1.ListWorkspacesResponse
+	(*GetWorkspaceRequest)(nil),          // 23: paddock.v1.GetWorkspaceRequest
+	(*GetWorkspaceResponse)(nil),         // 24: paddock.v1.GetWorkspaceResponse
+	(*ExplainPathRequest)(nil),           // 25: paddock.v1.ExplainPathRequest
+	(*ExplainPathResponse)(nil),          // 26: paddock.v1.ExplainPathResponse
+	(*ReleaseFileRequest)(nil),           // 27: paddock.v1.ReleaseFileRequest
+	(*ReleaseFileResponse)(nil),          // 28: paddock.v1.ReleaseFileResponse
+	(*AddGrantRequest)(nil),              // 29: paddock.v1.AddGrantRequest
+	(*AddGrantResponse)(nil),             // 30: paddock.v1.AddGrantResponse
+	(*ListGrantsRequest)(nil),            // 31: paddock.v1.ListGrantsRequest
+	(*ListGrantsResponse)(nil),           // 32: paddock.v1.ListGrantsResponse
+	(*RevokeGrantRequest)(nil),           // 33: paddock.v1.RevokeGrantRequest
+	(*RevokeGrantResponse)(nil),          // 34: paddock.v1.RevokeGrantResponse
+	(*ListRequestsRequest)(nil),          // 35: paddock.v1.ListRequestsRequest
+	(*ListRequestsResponse)(nil),         // 36: paddock.v1.ListRequestsResponse
+	(*ApproveRequest)(nil),               // 37: paddock.v1.ApproveRequest
+	(*ApproveResponse)(nil),              // 38: paddock.v1.ApproveResponse
+	(*DenyRequest)(nil),                  // 39: paddock.v1.DenyRequest
+	(*DenyResponse)(nil),                 // 40: paddock.v1.DenyResponse
+	(*CreatePairingRequest)(nil),         // 41: paddock.v1.CreatePairingRequest
+	(*CreatePairingResponse)(nil),        // 42: paddock.v1.CreatePairingResponse
+	(*ListConnectionsRequest)(nil),       // 43: paddock.v1.ListConnectionsRequest
+	(*ListConnectionsResponse)(nil),      // 44: paddock.v1.ListConnectionsResponse
+	(*RevokeConnectionRequest)(nil),      // 45: paddock.v1.RevokeConnectionRequest
+	(*RevokeConnectionResponse)(nil),     // 46: paddock.v1.RevokeConnectionResponse
+	(*GetRemoteSettingsRequest)(nil),     // 47: paddock.v1.GetRemoteSettingsRequest
+	(*GetRemoteSettingsResponse)(nil),    // 48: paddock.v1.GetRemoteSettingsResponse
+	(*UpdateRemoteSettingsRequest)(nil),  // 49: paddock.v1.UpdateRemoteSettingsRequest
+	(*UpdateRemoteSettingsResponse)(nil), // 50: paddock.v1.UpdateRemoteSettingsResponse
+	(*UnlockRequest)(nil),                // 51: paddock.v1.UnlockRequest
+	(*UnlockResponse)(nil),               // 52: paddock.v1.UnlockResponse
+	(*GetActivityRequest)(nil),           // 53: paddock.v1.GetActivityRequest
+	(*GetActivityResponse)(nil),          // 54: paddock.v1.GetActivityResponse
+	(*LiveCall)(nil),                     // 55: paddock.v1.LiveCall
+	(*ListAllJobsRequest)(nil),           // 56: paddock.v1.ListAllJobsRequest
+	(*ListAllJobsResponse)(nil),          // 57: paddock.v1.ListAllJobsResponse
+	(*StopAnyJobRequest)(nil),            // 58: paddock.v1.StopAnyJobRequest
+	(*StopAnyJobResponse)(nil),           // 59: paddock.v1.StopAnyJobResponse
+	(*AuditFilter)(nil),                  // 60: paddock.v1.AuditFilter
+	(*ReadAuditRequest)(nil),             // 61: paddock.v1.ReadAuditRequest
+	(*ReadAuditResponse)(nil),            // 62: paddock.v1.ReadAuditResponse
+	(*VerifyAuditRequest)(nil),           // 63: paddock.v1.VerifyAuditRequest
+	(*VerifyAuditResponse)(nil),          // 64: paddock.v1.VerifyAuditResponse
+	(*Passphrase)(nil),                   // 65: paddock.v1.Passphrase
+	(*timestamppb.Timestamp)(nil),        // 66: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),          // 67: google.protobuf.Duration
+	(*Limits)(nil),                       // 68: paddock.v1.Limits
+	(*Rule)(nil),                         // 69: paddock.v1.Rule
+	(*Forward)(nil),                      // 70: paddock.v1.Forward
+	(*Workspace)(nil),                    // 71: paddock.v1.Workspace
+	(*Quarantined)(nil),                  // 72: paddock.v1.Quarantined
+	(*Notice)(nil),                       // 73: paddock.v1.Notice
+	(GrantKind)(0),                       // 74: paddock.v1.GrantKind
+	(*Param)(nil),                        // 75: paddock.v1.Param
+	(*Term)(nil),                         // 76: paddock.v1.Term
+	(*Grant)(nil),                        // 77: paddock.v1.Grant
+	(*ApprovalRequest)(nil),              // 78: paddock.v1.ApprovalRequest
+	(Scope)(0),                           // 79: paddock.v1.Scope
+	(*Connection)(nil),                   // 80: paddock.v1.Connection
+	(*RemoteSettings)(nil),               // 81: paddock.v1.RemoteSettings
+	(*Job)(nil),                          // 82: paddock.v1.Job
+	(*AuditEntry)(nil),                   // 83: paddock.v1.AuditEntry
 }
 var file_paddock_v1_admin_proto_depIdxs = []int32{
-	56, // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
+	66, // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
 	5,  // 1: paddock.v1.DiagnoseResponse.checks:type_name -> paddock.v1.Check
 	0,  // 2: paddock.v1.Check.health:type_name -> paddock.v1.Health
-	57, // 3: paddock.v1.SettingsChange.expires_in:type_name -> google.protobuf.Duration
-	58, // 4: paddock.v1.SettingsChange.limits:type_name -> paddock.v1.Limits
-	59, // 5: paddock.v1.SettingsChange.rules:type_name -> paddock.v1.Rule
-	59, // 6: paddock.v1.SettingsChange.drop_rules:type_name -> paddock.v1.Rule
-	60, // 7: paddock.v1.SettingsChange.forward:type_name -> paddock.v1.Forward
+	67, // 3: paddock.v1.SettingsChange.expires_in:type_name -> google.protobuf.Duration
+	68, // 4: paddock.v1.SettingsChange.limits:type_name -> paddock.v1.Limits
+	69, // 5: paddock.v1.SettingsChange.rules:type_name -> paddock.v1.Rule
+	69, // 6: paddock.v1.SettingsChange.drop_rules:type_name -> paddock.v1.Rule
+	70, // 7: paddock.v1.SettingsChange.forward:type_name -> paddock.v1.Forward
 	14, // 8: paddock.v1.AddWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
-	61, // 9: paddock.v1.AddWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	71, // 9: paddock.v1.AddWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
 	14, // 10: paddock.v1.UpdateWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
-	61, // 11: paddock.v1.UpdateWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	61, // 12: paddock.v1.RemoveWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	61, // 13: paddock.v1.ListWorkspacesResponse.workspaces:type_name -> paddock.v1.Workspace
-	61, // 14: paddock.v1.GetWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	62, // 15: paddock.v1.GetWorkspaceResponse.quarantined:type_name -> paddock.v1.Quarantined
-	63, // 16: paddock.v1.GetWorkspaceResponse.notices:type_name -> paddock.v1.Notice
-	62, // 17: paddock.v1.ReleaseFileResponse.file:type_name -> paddock.v1.Quarantined
-	64, // 18: paddock.v1.AddGrantRequest.kind:type_name -> paddock.v1.GrantKind
-	65, // 19: paddock.v1.AddGrantRequest.params:type_name -> paddock.v1.Param
-	66, // 20: paddock.v1.AddGrantRequest.term:type_name -> paddock.v1.Term
-	67, // 21: paddock.v1.AddGrantResponse.grant:type_name -> paddock.v1.Grant
-	67, // 22: paddock.v1.ListGrantsResponse.grants:type_name -> paddock.v1.Grant
-	67, // 23: paddock.v1.RevokeGrantResponse.grant:type_name -> paddock.v1.Grant
-	68, // 24: paddock.v1.ListRequestsResponse.requests:type_name -> paddock.v1.ApprovalRequest
-	66, // 25: paddock.v1.ApproveRequest.term:type_name -> paddock.v1.Term
-	67, // 26: paddock.v1.ApproveResponse.grant:type_name -> paddock.v1.Grant
-	68, // 27: paddock.v1.DenyResponse.request:type_name -> paddock.v1.ApprovalRequest
-	45, // 28: paddock.v1.GetActivityResponse.calls:type_name -> paddock.v1.LiveCall
-	69, // 29: paddock.v1.GetActivityResponse.jobs:type_name -> paddock.v1.Job
-	68, // 30: paddock.v1.GetActivityResponse.requests:type_name -> paddock.v1.ApprovalRequest
-	61, // 31: paddock.v1.GetActivityResponse.workspaces:type_name -> paddock.v1.Workspace
-	56, // 32: paddock.v1.LiveCall.started:type_name -> google.protobuf.Timestamp
-	69, // 33: paddock.v1.ListAllJobsResponse.jobs:type_name -> paddock.v1.Job
-	69, // 34: paddock.v1.StopAnyJobResponse.job:type_name -> paddock.v1.Job
-	56, // 35: paddock.v1.AuditFilter.since:type_name -> google.protobuf.Timestamp
-	56, // 36: paddock.v1.AuditFilter.until:type_name -> google.protobuf.Timestamp
-	50, // 37: paddock.v1.ReadAuditRequest.filter:type_name -> paddock.v1.AuditFilter
-	70, // 38: paddock.v1.ReadAuditResponse.entries:type_name -> paddock.v1.AuditEntry
-	56, // 39: paddock.v1.Passphrase.last_failure:type_name -> google.protobuf.Timestamp
-	1,  // 40: paddock.v1.AdminService.GetStatus:input_type -> paddock.v1.GetStatusRequest
-	3,  // 41: paddock.v1.AdminService.Diagnose:input_type -> paddock.v1.DiagnoseRequest
-	6,  // 42: paddock.v1.AdminService.Shutdown:input_type -> paddock.v1.ShutdownRequest
-	8,  // 43: paddock.v1.AdminService.Kill:input_type -> paddock.v1.KillRequest
-	10, // 44: paddock.v1.AdminService.Resume:input_type -> paddock.v1.ResumeRequest
-	12, // 45: paddock.v1.AdminService.SetPassphrase:input_type -> paddock.v1.SetPassphraseRequest
-	15, // 46: paddock.v1.AdminService.AddWorkspace:input_type -> paddock.v1.AddWorkspaceRequest
-	17, // 47: paddock.v1.AdminService.UpdateWorkspace:input_type -> paddock.v1.UpdateWorkspaceRequest
-	19, // 48: paddock.v1.AdminService.RemoveWorkspace:input_type -> paddock.v1.RemoveWorkspaceRequest
-	21, // 49: paddock.v1.AdminService.ListWorkspaces:input_type -> paddock.v1.ListWorkspacesRequest
-	23, // 50: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
-	25, // 51: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
-	27, // 52: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
-	29, // 53: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
-	31, // 54: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
-	33, // 55: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
-	35, // 56: paddock.v1.AdminService.ListRequests:input_type -> paddock.v1.ListRequestsRequest
-	37, // 57: paddock.v1.AdminService.Approve:input_type -> paddock.v1.ApproveRequest
-	39, // 58: paddock.v1.AdminService.Deny:input_type -> paddock.v1.DenyRequest
-	41, // 59: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
-	43, // 60: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
-	46, // 61: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
-	48, // 62: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
-	51, // 63: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
-	53, // 64: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
-	2,  // 65: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
-	4,  // 66: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
-	7,  // 67: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
-	9,  // 68: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
-	11, // 69: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
-	13, // 70: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
-	16, // 71: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
-	18, // 72: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
-	20, // 73: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
-	22, // 74: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
-	24, // 75: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
-	26, // 76: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
-	28, // 77: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
-	30, // 78: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
-	32, // 79: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
-	34, // 80: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
-	36, // 81: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
-	38, // 82: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
-	40, // 83: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
-	42, // 84: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
-	44, // 85: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
-	47, // 86: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
-	49, // 87: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
-	52, // 88: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
-	54, // 89: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
-	65, // [65:90] is the sub-list for method output_type
-	40, // [40:65] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	71, // 11: paddock.v1.UpdateWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	71, // 12: paddock.v1.RemoveWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	71, // 13: paddock.v1.ListWorkspacesResponse.workspaces:type_name -> paddock.v1.Workspace
+	71, // 14: paddock.v1.GetWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	72, // 15: paddock.v1.GetWorkspaceResponse.quarantined:type_name -> paddock.v1.Quarantined
+	73, // 16: paddock.v1.GetWorkspaceResponse.notices:type_name -> paddock.v1.Notice
+	72, // 17: paddock.v1.ReleaseFileResponse.file:type_name -> paddock.v1.Quarantined
+	74, // 18: paddock.v1.AddGrantRequest.kind:type_name -> paddock.v1.GrantKind
+	75, // 19: paddock.v1.AddGrantRequest.params:type_name -> paddock.v1.Param
+	76, // 20: paddock.v1.AddGrantRequest.term:type_name -> paddock.v1.Term
+	77, // 21: paddock.v1.AddGrantResponse.grant:type_name -> paddock.v1.Grant
+	77, // 22: paddock.v1.ListGrantsResponse.grants:type_name -> paddock.v1.Grant
+	77, // 23: paddock.v1.RevokeGrantResponse.grant:type_name -> paddock.v1.Grant
+	78, // 24: paddock.v1.ListRequestsResponse.requests:type_name -> paddock.v1.ApprovalRequest
+	76, // 25: paddock.v1.ApproveRequest.term:type_name -> paddock.v1.Term
+	77, // 26: paddock.v1.ApproveResponse.grant:type_name -> paddock.v1.Grant
+	78, // 27: paddock.v1.DenyResponse.request:type_name -> paddock.v1.ApprovalRequest
+	79, // 28: paddock.v1.CreatePairingRequest.scopes:type_name -> paddock.v1.Scope
+	80, // 29: paddock.v1.CreatePairingResponse.connection:type_name -> paddock.v1.Connection
+	66, // 30: paddock.v1.CreatePairingResponse.expires:type_name -> google.protobuf.Timestamp
+	80, // 31: paddock.v1.ListConnectionsResponse.connections:type_name -> paddock.v1.Connection
+	80, // 32: paddock.v1.RevokeConnectionResponse.connection:type_name -> paddock.v1.Connection
+	81, // 33: paddock.v1.GetRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
+	67, // 34: paddock.v1.UpdateRemoteSettingsRequest.access_lifetime:type_name -> google.protobuf.Duration
+	67, // 35: paddock.v1.UpdateRemoteSettingsRequest.refresh_grace:type_name -> google.protobuf.Duration
+	81, // 36: paddock.v1.UpdateRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
+	55, // 37: paddock.v1.GetActivityResponse.calls:type_name -> paddock.v1.LiveCall
+	82, // 38: paddock.v1.GetActivityResponse.jobs:type_name -> paddock.v1.Job
+	78, // 39: paddock.v1.GetActivityResponse.requests:type_name -> paddock.v1.ApprovalRequest
+	71, // 40: paddock.v1.GetActivityResponse.workspaces:type_name -> paddock.v1.Workspace
+	66, // 41: paddock.v1.LiveCall.started:type_name -> google.protobuf.Timestamp
+	82, // 42: paddock.v1.ListAllJobsResponse.jobs:type_name -> paddock.v1.Job
+	82, // 43: paddock.v1.StopAnyJobResponse.job:type_name -> paddock.v1.Job
+	66, // 44: paddock.v1.AuditFilter.since:type_name -> google.protobuf.Timestamp
+	66, // 45: paddock.v1.AuditFilter.until:type_name -> google.protobuf.Timestamp
+	60, // 46: paddock.v1.ReadAuditRequest.filter:type_name -> paddock.v1.AuditFilter
+	83, // 47: paddock.v1.ReadAuditResponse.entries:type_name -> paddock.v1.AuditEntry
+	66, // 48: paddock.v1.Passphrase.last_failure:type_name -> google.protobuf.Timestamp
+	1,  // 49: paddock.v1.AdminService.GetStatus:input_type -> paddock.v1.GetStatusRequest
+	3,  // 50: paddock.v1.AdminService.Diagnose:input_type -> paddock.v1.DiagnoseRequest
+	6,  // 51: paddock.v1.AdminService.Shutdown:input_type -> paddock.v1.ShutdownRequest
+	8,  // 52: paddock.v1.AdminService.Kill:input_type -> paddock.v1.KillRequest
+	10, // 53: paddock.v1.AdminService.Resume:input_type -> paddock.v1.ResumeRequest
+	12, // 54: paddock.v1.AdminService.SetPassphrase:input_type -> paddock.v1.SetPassphraseRequest
+	15, // 55: paddock.v1.AdminService.AddWorkspace:input_type -> paddock.v1.AddWorkspaceRequest
+	17, // 56: paddock.v1.AdminService.UpdateWorkspace:input_type -> paddock.v1.UpdateWorkspaceRequest
+	19, // 57: paddock.v1.AdminService.RemoveWorkspace:input_type -> paddock.v1.RemoveWorkspaceRequest
+	21, // 58: paddock.v1.AdminService.ListWorkspaces:input_type -> paddock.v1.ListWorkspacesRequest
+	23, // 59: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
+	25, // 60: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
+	27, // 61: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
+	29, // 62: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
+	31, // 63: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
+	33, // 64: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
+	35, // 65: paddock.v1.AdminService.ListRequests:input_type -> paddock.v1.ListRequestsRequest
+	37, // 66: paddock.v1.AdminService.Approve:input_type -> paddock.v1.ApproveRequest
+	39, // 67: paddock.v1.AdminService.Deny:input_type -> paddock.v1.DenyRequest
+	41, // 68: paddock.v1.AdminService.CreatePairing:input_type -> paddock.v1.CreatePairingRequest
+	43, // 69: paddock.v1.AdminService.ListConnections:input_type -> paddock.v1.ListConnectionsRequest
+	45, // 70: paddock.v1.AdminService.RevokeConnection:input_type -> paddock.v1.RevokeConnectionRequest
+	47, // 71: paddock.v1.AdminService.GetRemoteSettings:input_type -> paddock.v1.GetRemoteSettingsRequest
+	49, // 72: paddock.v1.AdminService.UpdateRemoteSettings:input_type -> paddock.v1.UpdateRemoteSettingsRequest
+	51, // 73: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
+	53, // 74: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
+	56, // 75: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
+	58, // 76: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
+	61, // 77: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
+	63, // 78: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
+	2,  // 79: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
+	4,  // 80: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
+	7,  // 81: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
+	9,  // 82: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
+	11, // 83: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
+	13, // 84: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
+	16, // 85: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
+	18, // 86: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
+	20, // 87: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
+	22, // 88: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
+	24, // 89: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
+	26, // 90: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
+	28, // 91: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
+	30, // 92: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
+	32, // 93: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
+	34, // 94: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
+	36, // 95: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
+	38, // 96: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
+	40, // 97: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
+	42, // 98: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
+	44, // 99: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
+	46, // 100: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
+	48, // 101: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
+	50, // 102: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
+	52, // 103: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
+	54, // 104: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
+	57, // 105: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
+	59, // 106: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
+	62, // 107: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
+	64, // 108: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
+	79, // [79:109] is the sub-list for method output_type
+	49, // [49:79] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_admin_proto_init() }
@@ -3521,20 +4110,22 @@ func file_paddock_v1_admin_proto_init() {
 	file_paddock_v1_grant_proto_init()
 	file_paddock_v1_guard_proto_init()
 	file_paddock_v1_job_proto_init()
+	file_paddock_v1_oauth_proto_init()
 	file_paddock_v1_options_proto_init()
 	file_paddock_v1_workspace_proto_init()
 	file_paddock_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
 	file_paddock_v1_admin_proto_msgTypes[8].OneofWrappers = []any{}
 	file_paddock_v1_admin_proto_msgTypes[13].OneofWrappers = []any{}
 	file_paddock_v1_admin_proto_msgTypes[25].OneofWrappers = []any{}
-	file_paddock_v1_admin_proto_msgTypes[53].OneofWrappers = []any{}
+	file_paddock_v1_admin_proto_msgTypes[48].OneofWrappers = []any{}
+	file_paddock_v1_admin_proto_msgTypes[63].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_admin_proto_rawDesc), len(file_paddock_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   55,
+			NumMessages:   65,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

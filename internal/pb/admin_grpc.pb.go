@@ -19,31 +19,36 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_GetStatus_FullMethodName       = "/paddock.v1.AdminService/GetStatus"
-	AdminService_Diagnose_FullMethodName        = "/paddock.v1.AdminService/Diagnose"
-	AdminService_Shutdown_FullMethodName        = "/paddock.v1.AdminService/Shutdown"
-	AdminService_Kill_FullMethodName            = "/paddock.v1.AdminService/Kill"
-	AdminService_Resume_FullMethodName          = "/paddock.v1.AdminService/Resume"
-	AdminService_SetPassphrase_FullMethodName   = "/paddock.v1.AdminService/SetPassphrase"
-	AdminService_AddWorkspace_FullMethodName    = "/paddock.v1.AdminService/AddWorkspace"
-	AdminService_UpdateWorkspace_FullMethodName = "/paddock.v1.AdminService/UpdateWorkspace"
-	AdminService_RemoveWorkspace_FullMethodName = "/paddock.v1.AdminService/RemoveWorkspace"
-	AdminService_ListWorkspaces_FullMethodName  = "/paddock.v1.AdminService/ListWorkspaces"
-	AdminService_GetWorkspace_FullMethodName    = "/paddock.v1.AdminService/GetWorkspace"
-	AdminService_ExplainPath_FullMethodName     = "/paddock.v1.AdminService/ExplainPath"
-	AdminService_ReleaseFile_FullMethodName     = "/paddock.v1.AdminService/ReleaseFile"
-	AdminService_AddGrant_FullMethodName        = "/paddock.v1.AdminService/AddGrant"
-	AdminService_ListGrants_FullMethodName      = "/paddock.v1.AdminService/ListGrants"
-	AdminService_RevokeGrant_FullMethodName     = "/paddock.v1.AdminService/RevokeGrant"
-	AdminService_ListRequests_FullMethodName    = "/paddock.v1.AdminService/ListRequests"
-	AdminService_Approve_FullMethodName         = "/paddock.v1.AdminService/Approve"
-	AdminService_Deny_FullMethodName            = "/paddock.v1.AdminService/Deny"
-	AdminService_Unlock_FullMethodName          = "/paddock.v1.AdminService/Unlock"
-	AdminService_GetActivity_FullMethodName     = "/paddock.v1.AdminService/GetActivity"
-	AdminService_ListAllJobs_FullMethodName     = "/paddock.v1.AdminService/ListAllJobs"
-	AdminService_StopAnyJob_FullMethodName      = "/paddock.v1.AdminService/StopAnyJob"
-	AdminService_ReadAudit_FullMethodName       = "/paddock.v1.AdminService/ReadAudit"
-	AdminService_VerifyAudit_FullMethodName     = "/paddock.v1.AdminService/VerifyAudit"
+	AdminService_GetStatus_FullMethodName            = "/paddock.v1.AdminService/GetStatus"
+	AdminService_Diagnose_FullMethodName             = "/paddock.v1.AdminService/Diagnose"
+	AdminService_Shutdown_FullMethodName             = "/paddock.v1.AdminService/Shutdown"
+	AdminService_Kill_FullMethodName                 = "/paddock.v1.AdminService/Kill"
+	AdminService_Resume_FullMethodName               = "/paddock.v1.AdminService/Resume"
+	AdminService_SetPassphrase_FullMethodName        = "/paddock.v1.AdminService/SetPassphrase"
+	AdminService_AddWorkspace_FullMethodName         = "/paddock.v1.AdminService/AddWorkspace"
+	AdminService_UpdateWorkspace_FullMethodName      = "/paddock.v1.AdminService/UpdateWorkspace"
+	AdminService_RemoveWorkspace_FullMethodName      = "/paddock.v1.AdminService/RemoveWorkspace"
+	AdminService_ListWorkspaces_FullMethodName       = "/paddock.v1.AdminService/ListWorkspaces"
+	AdminService_GetWorkspace_FullMethodName         = "/paddock.v1.AdminService/GetWorkspace"
+	AdminService_ExplainPath_FullMethodName          = "/paddock.v1.AdminService/ExplainPath"
+	AdminService_ReleaseFile_FullMethodName          = "/paddock.v1.AdminService/ReleaseFile"
+	AdminService_AddGrant_FullMethodName             = "/paddock.v1.AdminService/AddGrant"
+	AdminService_ListGrants_FullMethodName           = "/paddock.v1.AdminService/ListGrants"
+	AdminService_RevokeGrant_FullMethodName          = "/paddock.v1.AdminService/RevokeGrant"
+	AdminService_ListRequests_FullMethodName         = "/paddock.v1.AdminService/ListRequests"
+	AdminService_Approve_FullMethodName              = "/paddock.v1.AdminService/Approve"
+	AdminService_Deny_FullMethodName                 = "/paddock.v1.AdminService/Deny"
+	AdminService_CreatePairing_FullMethodName        = "/paddock.v1.AdminService/CreatePairing"
+	AdminService_ListConnections_FullMethodName      = "/paddock.v1.AdminService/ListConnections"
+	AdminService_RevokeConnection_FullMethodName     = "/paddock.v1.AdminService/RevokeConnection"
+	AdminService_GetRemoteSettings_FullMethodName    = "/paddock.v1.AdminService/GetRemoteSettings"
+	AdminService_UpdateRemoteSettings_FullMethodName = "/paddock.v1.AdminService/UpdateRemoteSettings"
+	AdminService_Unlock_FullMethodName               = "/paddock.v1.AdminService/Unlock"
+	AdminService_GetActivity_FullMethodName          = "/paddock.v1.AdminService/GetActivity"
+	AdminService_ListAllJobs_FullMethodName          = "/paddock.v1.AdminService/ListAllJobs"
+	AdminService_StopAnyJob_FullMethodName           = "/paddock.v1.AdminService/StopAnyJob"
+	AdminService_ReadAudit_FullMethodName            = "/paddock.v1.AdminService/ReadAudit"
+	AdminService_VerifyAudit_FullMethodName          = "/paddock.v1.AdminService/VerifyAudit"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -81,6 +86,14 @@ type AdminServiceClient interface {
 	ListRequests(ctx context.Context, in *ListRequestsRequest, opts ...grpc.CallOption) (*ListRequestsResponse, error)
 	Approve(ctx context.Context, in *ApproveRequest, opts ...grpc.CallOption) (*ApproveResponse, error)
 	Deny(ctx context.Context, in *DenyRequest, opts ...grpc.CallOption) (*DenyResponse, error)
+	// Makes a pairing code. A directory that is not a workspace yet is registered with default settings.
+	CreatePairing(ctx context.Context, in *CreatePairingRequest, opts ...grpc.CallOption) (*CreatePairingResponse, error)
+	// Lists the remote clients that hold tokens, oldest first.
+	ListConnections(ctx context.Context, in *ListConnectionsRequest, opts ...grpc.CallOption) (*ListConnectionsResponse, error)
+	// Also ends its calls, jobs and grants. It takes the id of an unused pairing code too.
+	RevokeConnection(ctx context.Context, in *RevokeConnectionRequest, opts ...grpc.CallOption) (*RevokeConnectionResponse, error)
+	GetRemoteSettings(ctx context.Context, in *GetRemoteSettingsRequest, opts ...grpc.CallOption) (*GetRemoteSettingsResponse, error)
+	UpdateRemoteSettings(ctx context.Context, in *UpdateRemoteSettingsRequest, opts ...grpc.CallOption) (*UpdateRemoteSettingsResponse, error)
 	// Only checks the passphrase, which each later command must still carry.
 	Unlock(ctx context.Context, in *UnlockRequest, opts ...grpc.CallOption) (*UnlockResponse, error)
 	// Says what is going on, for the console.
@@ -290,6 +303,56 @@ func (c *adminServiceClient) Deny(ctx context.Context, in *DenyRequest, opts ...
 	return out, nil
 }
 
+func (c *adminServiceClient) CreatePairing(ctx context.Context, in *CreatePairingRequest, opts ...grpc.CallOption) (*CreatePairingResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreatePairingResponse)
+	err := c.cc.Invoke(ctx, AdminService_CreatePairing_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListConnections(ctx context.Context, in *ListConnectionsRequest, opts ...grpc.CallOption) (*ListConnectionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListConnectionsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListConnections_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) RevokeConnection(ctx context.Context, in *RevokeConnectionRequest, opts ...grpc.CallOption) (*RevokeConnectionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevokeConnectionResponse)
+	err := c.cc.Invoke(ctx, AdminService_RevokeConnection_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) GetRemoteSettings(ctx context.Context, in *GetRemoteSettingsRequest, opts ...grpc.CallOption) (*GetRemoteSettingsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetRemoteSettingsResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetRemoteSettings_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) UpdateRemoteSettings(ctx context.Context, in *UpdateRemoteSettingsRequest, opts ...grpc.CallOption) (*UpdateRemoteSettingsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdateRemoteSettingsResponse)
+	err := c.cc.Invoke(ctx, AdminService_UpdateRemoteSettings_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) Unlock(ctx context.Context, in *UnlockRequest, opts ...grpc.CallOption) (*UnlockResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(UnlockResponse)
@@ -385,6 +448,14 @@ type AdminServiceServer interface {
 	ListRequests(context.Context, *ListRequestsRequest) (*ListRequestsResponse, error)
 	Approve(context.Context, *ApproveRequest) (*ApproveResponse, error)
 	Deny(context.Context, *DenyRequest) (*DenyResponse, error)
+	// Makes a pairing code. A directory that is not a workspace yet is registered with default settings.
+	CreatePairing(context.Context, *CreatePairingRequest) (*CreatePairingResponse, error)
+	// Lists the remote clients that hold tokens, oldest first.
+	ListConnections(context.Context, *ListConnectionsRequest) (*ListConnectionsResponse, error)
+	// Also ends its calls, jobs and grants. It takes the id of an unused pairing code too.
+	RevokeConnection(context.Context, *RevokeConnectionRequest) (*RevokeConnectionResponse, error)
+	GetRemoteSettings(context.Context, *GetRemoteSettingsRequest) (*GetRemoteSettingsResponse, error)
+	UpdateRemoteSettings(context.Context, *UpdateRemoteSettingsRequest) (*UpdateRemoteSettingsResponse, error)
 	// Only checks the passphrase, which each later command must still carry.
 	Unlock(context.Context, *UnlockRequest) (*UnlockResponse, error)
 	// Says what is going on, for the console.
@@ -459,6 +530,21 @@ func (UnimplementedAdminServiceServer) Approve(context.Context, *ApproveRequest)
 }
 func (UnimplementedAdminServiceServer) Deny(context.Context, *DenyRequest) (*DenyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Deny not implemented")
+}
+func (UnimplementedAdminServiceServer) CreatePairing(context.Context, *CreatePairingRequest) (*CreatePairingResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreatePairing not implemented")
+}
+func (UnimplementedAdminServiceServer) ListConnections(context.Context, *ListConnectionsRequest) (*ListConnectionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListConnections not implemented")
+}
+func (UnimplementedAdminServiceServer) RevokeConnection(context.Context, *RevokeConnectionRequest) (*RevokeConnectionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeConnection not implemented")
+}
+func (UnimplementedAdminServiceServer) GetRemoteSettings(context.Context, *GetRemoteSettingsRequest) (*GetRemoteSettingsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRemoteSettings not implemented")
+}
+func (UnimplementedAdminServiceServer) UpdateRemoteSettings(context.Context, *UpdateRemoteSettingsRequest) (*UpdateRemoteSettingsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateRemoteSettings not implemented")
 }
 func (UnimplementedAdminServiceServer) Unlock(context.Context, *UnlockRequest) (*UnlockResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Unlock not implemented")
@@ -840,6 +926,96 @@ func _AdminService_Deny_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_CreatePairing_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreatePairingRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).CreatePairing(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_CreatePairing_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).CreatePairing(ctx, req.(*CreatePairingRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListConnections_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListConnectionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListConnections(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListConnections_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListConnections(ctx, req.(*ListConnectionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_RevokeConnection_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeConnectionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).RevokeConnection(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_RevokeConnection_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).RevokeConnection(ctx, req.(*RevokeConnectionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_GetRemoteSettings_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetRemoteSettingsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetRemoteSettings(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetRemoteSettings_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetRemoteSettings(ctx, req.(*GetRemoteSettingsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_UpdateRemoteSettings_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateRemoteSettingsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).UpdateRemoteSettings(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_UpdateRemoteSettings_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).UpdateRemoteSettings(ctx, req.(*UpdateRemoteSettingsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_Unlock_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(UnlockRequest)
 	if err := dec(in); err != nil {
@@ -1030,6 +1206,26 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Deny",
 			Handler:    _AdminService_Deny_Handler,
+		},
+		{
+			MethodName: "CreatePairing",
+			Handler:    _AdminService_CreatePairing_Handler,
+		},
+		{
+			MethodName: "ListConnections",
+			Handler:    _AdminService_ListConnections_Handler,
+		},
+		{
+			MethodName: "RevokeConnection",
+			Handler:    _AdminService_RevokeConnection_Handler,
+		},
+		{
+			MethodName: "GetRemoteSettings",
+			Handler:    _AdminService_GetRemoteSettings_Handler,
+		},
+		{
+			MethodName: "UpdateRemoteSettings",
+			Handler:    _AdminService_UpdateRemoteSettings_Handler,
 		},
 		{
 			MethodName: "Unlock",

@@ -116,7 +116,9 @@ type Fault struct {
 	// The token is not one that this executor issued, so nothing ran.
 	NeedsToken bool `protobuf:"varint,5,opt,name=needs_token,json=needsToken,proto3" json:"needs_token,omitempty"`
 	// With approval_required, the request that waits for the operator.
-	ApprovalId    string `protobuf:"bytes,6,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	ApprovalId string `protobuf:"bytes,6,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	// OAuth's name for the refusal, such as invalid_grant.
+	OauthError    string `protobuf:"bytes,7,opt,name=oauth_error,json=oauthError,proto3" json:"oauth_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -189,6 +191,13 @@ func (x *Fault) GetNeedsToken() bool {
 func (x *Fault) GetApprovalId() string {
 	if x != nil {
 		return x.ApprovalId
+	}
+	return ""
+}
+
+func (x *Fault) GetOauthError() string {
+	if x != nil {
+		return x.OauthError
 	}
 	return ""
 }
@@ -346,7 +355,7 @@ var File_paddock_v1_reply_proto protoreflect.FileDescriptor
 const file_paddock_v1_reply_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/reply.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x01\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x01\n" +
 	"\x05Fault\x12+\n" +
 	"\x05error\x18\x01 \x01(\x0e2\x15.paddock.v1.ErrorCodeR\x05error\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
@@ -355,7 +364,9 @@ const file_paddock_v1_reply_proto_rawDesc = "" +
 	"\vneeds_token\x18\x05 \x01(\bR\n" +
 	"needsToken\x12\x1f\n" +
 	"\vapproval_id\x18\x06 \x01(\tR\n" +
-	"approvalId\"\xe2\x01\n" +
+	"approvalId\x12\x1f\n" +
+	"\voauth_error\x18\a \x01(\tR\n" +
+	"oauthError\"\xe2\x01\n" +
 	"\aReceipt\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +

@@ -32,6 +32,9 @@ type Spec struct {
 	// NoLinks keeps commands from following a symbolic link in the workspace, though they
 	// can still make, read and remove one. It has no effect on macOS or before Linux 5.14.
 	NoLinks bool
+	// Bare leaves out the system's directories, but for what a Go program needs to start, and
+	// on macOS the block of ports. Only Paddock's own gateway runs in such a sandbox.
+	Bare bool
 	// ReadOnly lists toolchains and the like. A missing one is left out.
 	ReadOnly []string
 	// Caches are readable. On Linux they also take writes, which only this

@@ -2,6 +2,7 @@ package socket
 
 import (
 	"context"
+	"net/netip"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -15,6 +16,8 @@ const (
 	tokenKey      = "authorization"
 	passphraseKey = "paddock-passphrase-bin"
 	receiptKey    = "paddock-receipt-bin"
+	issuerKey     = "paddock-issuer"
+	addressKey    = "paddock-address"
 )
 
 // WithToken sends a bearer token with the calls made under the returned context.
@@ -37,6 +40,17 @@ func WithPassphrase(ctx context.Context, passphrase string) context.Context {
 
 // Passphrase is the passphrase of an incoming call, or empty.
 func Passphrase(ctx context.Context) string { return incoming(ctx, passphraseKey) }
+
+// WithOrigin says through which public URL, and from which address, the calls made under the returned context came.
+func WithOrigin(ctx context.Context, issuer string, address netip.Addr) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, issuerKey, issuer, addressKey, address.WithZone("").String())
+}
+
+// Origin is the gateway's word on where an incoming call came from.
+func Origin(ctx context.Context) (issuer string, address netip.Addr) {
+	address, _ = netip.ParseAddr(incoming(ctx, addressKey)) // All that name none count as one address.
+	return incoming(ctx, issuerKey), address.WithZone("")
+}
 
 func incoming(ctx context.Context, key string) string {
 	if values := metadata.ValueFromIncomingContext(ctx, key); len(values) == 1 {

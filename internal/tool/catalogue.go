@@ -131,6 +131,14 @@ func DefaultScopes() []pb.Scope {
 	}
 }
 
+// ScopeNames lists scopes as users see them.
+func ScopeNames(scopes []pb.Scope) (names []string) {
+	for _, scope := range scopes {
+		names = append(names, Name(scope))
+	}
+	return names
+}
+
 // ParseScopes reads a list of scope names, separated by commas or spaces.
 func ParseScopes(list string) ([]pb.Scope, error) {
 	known := strings.Join(EnumNames(pb.Scope(0).Descriptor()), ", ")

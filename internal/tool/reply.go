@@ -43,7 +43,7 @@ func (a Answer) Text() string {
 	w.members((&pb.Receipt{RequestId: a.Receipt.GetRequestId(), Replayed: a.Receipt.GetReplayed()}).ProtoReflect())
 	if a.Err != nil {
 		shown := a.Err.Proto()
-		shown.NeedsPassphrase, shown.NeedsToken = false, false
+		shown.NeedsPassphrase, shown.NeedsToken, shown.OauthError = false, false, ""
 		w.members(shown.ProtoReflect())
 	} else {
 		w.members(a.Reply.ProtoReflect())

@@ -40,7 +40,7 @@ func build() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cmd := exec.Command("go", "build", "-tags=grpcnotrace", "-ldflags=-s -w", "-o", dir, "paddock/cmd/...")
+	cmd := exec.Command("go", "build", "-tags=grpcnotrace,no_otel", "-ldflags=-s -w", "-o", dir, "paddock/cmd/...")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return dir, fmt.Errorf("building the binaries: %w\n%s", err, out)

@@ -18,14 +18,13 @@ import (
 	"paddock/internal/tool"
 )
 
-// Client speaks JSON-RPC to a real shim. It is safe for concurrent use.
+// Client speaks JSON-RPC to a real shim or gateway. It is safe for concurrent use.
 type Client struct {
-	t     *testing.T
-	input io.WriteCloser
+	t    *testing.T
+	send func(line string)
 	// Unclaimed gets each message that answers no request of this client.
 	Unclaimed chan Message
 
-	writing sync.Mutex
 	mu      sync.Mutex
 	lastID  int
 	waiting map[int]chan Message
@@ -40,6 +39,11 @@ type Message struct {
 		Code    int    `json:"code"`
 		Message string `json:"message"`
 	} `json:"error"`
+}
+
+func newClient(t *testing.T) *Client {
+	t.Helper()
+	return &Client{t: t, Unclaimed: make(chan Message, 1000), waiting: map[int]chan Message{}}
 }
 
 // Connect starts a shim, for the rig's workspace unless args say otherwise.
@@ -57,7 +61,15 @@ func (r *Rig) Connect(args ...string) *Client {
 	r.Must(err)
 	r.Must(cmd.Start())
 
-	c := &Client{t: r.T, input: input, Unclaimed: make(chan Message, 1000), waiting: map[int]chan Message{}}
+	c := newClient(r.T)
+	var writing sync.Mutex
+	c.send = func(line string) {
+		writing.Lock()
+		defer writing.Unlock()
+		if _, err := io.WriteString(input, line+"\n"); err != nil {
+			r.T.Errorf("writing to the shim: %v", err)
+		}
+	}
 	read := make(chan struct{})
 	go func() {
 		defer close(read)
@@ -96,13 +108,7 @@ func (c *Client) read(output io.Reader) {
 }
 
 // SendLine sends anything as one line.
-func (c *Client) SendLine(line string) {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	if _, err := io.WriteString(c.input, line+"\n"); err != nil {
-		c.t.Errorf("writing to the shim: %v", err)
-	}
-}
+func (c *Client) SendLine(line string) { c.send(line) }
 
 // Request sends a request and returns its id.
 func (c *Client) Request(method, params string) int {

@@ -23,11 +23,16 @@ func (r *Rig) OfficialClient(script string) string {
 }
 
 var installOfficial = sync.OnceValues(func() (string, error) {
-	dir, err := os.MkdirTemp(BinDir(), "official-")
+	sources, err := fs.Sub(official, "official")
 	if err != nil {
 		return "", err
 	}
-	sources, err := fs.Sub(official, "official")
+	return InstallNode(sources)
+})
+
+// InstallNode installs a Node project, where any user can read it, for as long as the suite runs.
+func InstallNode(sources fs.FS) (string, error) {
+	dir, err := os.MkdirTemp(BinDir(), "node-")
 	if err != nil {
 		return "", err
 	}
@@ -37,7 +42,7 @@ var installOfficial = sync.OnceValues(func() (string, error) {
 	install := exec.Command("sh", "-c", "npm ci --ignore-scripts --prefer-offline --no-audit --no-fund && chmod -R a+rX .")
 	install.Dir = dir
 	if out, err := install.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("installing the official client: %w\n%s", err, out)
+		return "", fmt.Errorf("installing npm packages: %w\n%s", err, out)
 	}
 	return dir, nil
-})
+}

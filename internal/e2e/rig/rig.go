@@ -241,9 +241,13 @@ func (r *Rig) AdminFails(want string, args ...string) {
 // SetPassphrase sets Passphrase, and returns the flag that gives it.
 func (r *Rig) SetPassphrase() string {
 	r.T.Helper()
-	flag := "--passphrase-file=" + r.Write(filepath.Join(r.Home, "passphrase"), Passphrase+"\n")
-	r.Admin("passphrase", "set", flag)
-	return flag
+	r.Write(filepath.Join(r.Home, "passphrase"), Passphrase+"\n")
+	r.Admin("passphrase", "set", r.passphraseFlag())
+	return r.passphraseFlag()
+}
+
+func (r *Rig) passphraseFlag() string {
+	return "--passphrase-file=" + filepath.Join(r.Home, "passphrase")
 }
 
 // ExecutorPID is the running executor's process id, or zero.

@@ -3,6 +3,7 @@
 package auth
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -30,8 +31,15 @@ type Caller struct {
 	Workspaces []string
 	// Problems says why directories that it asked for are not among them.
 	Problems []string
+	// Life is set for a remote caller. It ends, with the reason as its cause, when the caller is revoked.
+	Life context.Context
 
 	limiter *rate.Limiter
+}
+
+// Remote makes the caller that an OAuth connection is.
+func Remote(life context.Context, id string, scopes []pb.Scope, workspaces []string) *Caller {
+	return &Caller{ID: id, Scopes: scopes, Workspaces: workspaces, Life: life, limiter: rate.NewLimiter(callsPerSecond, callBurst)}
 }
 
 // Allow counts one call against the caller's rate limit.

@@ -95,6 +95,9 @@ func (e Entry) Covers(other Entry) bool {
 	return e.prefix.Contains(other.prefix.Addr()) && e.prefix.Bits() <= other.prefix.Bits()
 }
 
+// Admits reports whether e matches a destination.
+func (e Entry) Admits(to Destination) bool { return e.Covers(to.entry()) }
+
 // coversName lets a wildcard in name be matched only by one that reaches as far.
 func coversName(pattern, name string) bool {
 	if !strings.Contains(pattern, "*") {

@@ -143,6 +143,15 @@ func unreachable(to Destination, err error) error {
 type portSet struct {
 	mu        sync.Mutex
 	listeners map[uint16]int
+	// others may be nil.
+	others func(port uint16) bool
+}
+
+// ReserveOthers adds the ports on which Paddock's other programs listen to those that no job may reach.
+func ReserveOthers(listens func(port uint16) bool) {
+	ownPorts.mu.Lock()
+	defer ownPorts.mu.Unlock()
+	ownPorts.others = listens
 }
 
 // ownPorts are those on which this process listens on the host's loopback, for any workspace.
@@ -165,7 +174,7 @@ func (s *portSet) claim(port uint16) (release func()) {
 func (s *portSet) has(port uint16) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.listeners[port] > 0
+	return s.listeners[port] > 0 || s.others != nil && s.others(port)
 }
 
 func (s *portSet) forbid(r route) error {

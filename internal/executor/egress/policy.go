@@ -65,14 +65,14 @@ func denies(entry Entry, to Destination) bool {
 	if entry.isLoopback() && to.entry().isLoopback() {
 		return entry.port == 0 || entry.port == to.port
 	}
-	return entry.Covers(to.entry()) || to.name == "" && entry.Covers(to.at(embedded(to.addr)).entry())
+	return entry.Admits(to) || to.name == "" && entry.Admits(to.at(embedded(to.addr)))
 }
 
 // allowsName reports whether the settings let a name be looked up. An address
 // and localhost need no lookup, and are judged by allowsAddress alone.
 func (p *policy) allowsName(to Destination) bool {
 	return to.name == "" || to.name == localhost || p.public || to == p.only ||
-		slices.ContainsFunc(p.allow, func(entry Entry) bool { return entry.Covers(to.entry()) })
+		slices.ContainsFunc(p.allow, func(entry Entry) bool { return entry.Admits(to) })
 }
 
 // allowsAddress reports whether the settings let an allowed name, or a bare address, lead to addr.
@@ -83,7 +83,7 @@ func (p *policy) allowsAddress(to Destination, addr netip.Addr, own interfaces) 
 	}
 	return slices.ContainsFunc(p.allow, func(entry Entry) bool {
 		narrowEnough := !restricted || entry.name == localhost || entry.prefix.Bits() >= class.block.Bits()
-		return narrowEnough && entry.Covers(to.at(addr).entry())
+		return narrowEnough && entry.Admits(to.at(addr))
 	})
 }
 

@@ -212,17 +212,17 @@ func (b *Book) Revoke(id string) (*pb.Grant, error) {
 	return revoked, b.store.Wait(ticket)
 }
 
-// Sweep ends the grants and requests whose time is over, and those of each workspace that keep turns down.
-func (b *Book) Sweep(now time.Time, keep func(workspaceID string) bool) {
+// Sweep ends the grants and requests whose time is over, and those that keep turns down.
+func (b *Book) Sweep(now time.Time, keep func(workspaceID, caller string) bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, e := range b.grants {
-		if !now.Before(e.expires) || !keep(e.grant.GetWorkspaceId()) {
+		if !now.Before(e.expires) || !keep(e.grant.GetWorkspaceId(), e.grant.GetCaller()) {
 			b.end(e)
 		}
 	}
 	for s, r := range b.requests {
-		if r.expired(now) || !keep(s.Workspace) {
+		if r.expired(now) || !keep(s.Workspace, s.Caller) {
 			b.dropRequest(s)
 		}
 	}

@@ -143,11 +143,11 @@ func TestUsesAreCountedUnderARaceAndAcrossARestart(t *testing.T) {
 }
 
 func TestWhatReliesOnAGrantHearsOfItsEnd(t *testing.T) {
-	all := func(string) bool { return true }
+	all := func(_, _ string) bool { return true }
 	for name, end := range map[string]func(book, *pb.Grant){
 		"revoked":        func(b book, g *pb.Grant) { _, _ = b.Revoke(g.GetId()) },
 		"expired":        func(b book, _ *pb.Grant) { b.Sweep(noon.Add(24*time.Hour), all) },
-		"workspace gone": func(b book, _ *pb.Grant) { b.Sweep(noon, func(id string) bool { return id != "w" }) },
+		"workspace gone": func(b book, _ *pb.Grant) { b.Sweep(noon, func(id, _ string) bool { return id != "w" }) },
 	} {
 		for _, uses := range []uint32{0, 1} {
 			b := open(t, storetest.New(t))

@@ -44,6 +44,7 @@ var rules = []rule{
 	newRule("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- npm_ pypi- hf_",
 		`\b(gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w.-]{20,}|npm_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}|hf_[A-Za-z0-9]{30,})`),
 	newRule("sk- k_live_ k_test_ xox aiza", `\b(sk-[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|xox[a-z]-[\w-]{10,}|AIza[\w-]{35})`),
+	newRule("pdk_", `\b(pdk_(?:ac|at|rt)\.[\w.]{30,})`),
 	newRule("akia asia", `\b((?:AKIA|ASIA)[A-Z0-9]{16})\b`),
 	newRule("eyj", `\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)`),
 	newRule(nameWords, `(?i)`+secretName+`(?:[_-]?key)?(?:(?:`+quote+`)?\s*=\s*|:\s+|`+quote+`\s*:\s*)(?:`+value+`)`),

@@ -30,9 +30,18 @@ var (
 	// Grants and Requests are keyed by id.
 	Grants   = table[pb.Grant]("grants")
 	Requests = table[pb.ApprovalRequest]("requests")
+	// Clients are the registered OAuth clients, and Connections the remote callers, each keyed by id.
+	Clients     = table[pb.Client]("clients")
+	Connections = table[pb.StoredConnection]("connections")
+	// RemoteSettings and Trails hold one value each, under Sole.
+	RemoteSettings = table[pb.RemoteSettings]("remote-settings")
+	Trails         = table[pb.Trail]("trails")
 	// Operator holds the passphrase, under that word.
 	Operator = table[pb.Passphrase]("operator")
 )
+
+// Sole is the key in a table of one value.
+const Sole = "value"
 
 // Number is a key that sorts as n does.
 func Number(n uint64) string { return string(binary.BigEndian.AppendUint64(nil, n)) }

@@ -177,19 +177,23 @@ func (s *stream) start(ctx context.Context, request envelope, message, arguments
 }
 
 func (s *stream) cancel(message []byte) {
+	id, ok := cancelledID(message)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if cancel := s.cancels[id]; ok && cancel != nil {
+		cancel()
+	}
+}
+
+// cancelledID is the request that a notifications/cancelled names.
+func cancelledID(message []byte) (id string, ok bool) {
 	var notification struct {
 		Params struct {
 			RequestID mcp.RequestId `json:"requestId"`
 		} `json:"params"`
 	}
-	if json.Unmarshal(message, &notification) != nil {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if cancel, ok := s.cancels[notification.Params.RequestID.String()]; ok {
-		cancel()
-	}
+	ok = json.Unmarshal(message, &notification) == nil
+	return notification.Params.RequestID.String(), ok
 }
 
 // refuse answers a message that mcp-go never sees: as a tool's failure where it can, so that the model reads it.

@@ -31,8 +31,12 @@ func surveyHost(spec sandbox.Spec) survey {
 		}
 		return places
 	}
+	var system []string
+	if !spec.Bare {
+		system = systemPaths()
+	}
 	return survey{
-		readOnly:     append(all(systemPaths()), all(spec.ReadOnly)...),
+		readOnly:     append(all(system), all(spec.ReadOnly)...),
 		caches:       all(spec.Caches),
 		deny:         all(spec.Deny),
 		denyPrograms: all(spec.DenyPrograms),

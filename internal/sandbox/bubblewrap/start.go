@@ -31,6 +31,9 @@ const answerPatience = 30 * time.Second
 // RunHelper never returns if this process was started as a sandbox's inside half.
 func RunHelper() { inside.Run() }
 
+// Seal takes the making and redirecting of sockets from the calling process, for good.
+func Seal() error { return inside.Seal() }
+
 // Start starts a sandbox. A Spec.Dir serves one at a time.
 func Start(ctx context.Context, spec sandbox.Spec) (sandbox.Box, error) {
 	b, err := start(ctx, spec)

@@ -19,6 +19,10 @@ func Probe(ctx context.Context, dir string) []*pb.Check { return probe(ctx, dir)
 // with the executor hung or dead. The count is zero only if it found nothing to end.
 func EndRecorded(root string) (int, error) { return endRecorded(root) }
 
+// Seal is for a sandboxed process of Paddock's own that is handed connections of the host's.
+// From then on it can make no socket, and lead none that it holds to another address.
+func Seal() error { return seal() }
+
 // RunHelper must come first in the main of any program that starts a sandbox,
 // and in its TestMain. It never returns if this process is a sandbox's inside half.
 func RunHelper() { runHelper() }

@@ -6,5 +6,6 @@ var (
 	start       = bubblewrap.Start
 	probe       = bubblewrap.Probe
 	endRecorded = bubblewrap.EndRecorded
+	seal        = bubblewrap.Seal
 	runHelper   = bubblewrap.RunHelper
 )

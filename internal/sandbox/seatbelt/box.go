@@ -98,7 +98,9 @@ func (b *box) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	b.policy = b.policyFor(b.spec, b.temp, b.launcher)
-	b.policy.ports = b.block.ports
+	if !b.spec.Bare {
+		b.policy.ports = b.block.ports
+	}
 	return nil
 }
 

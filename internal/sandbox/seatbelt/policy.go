@@ -78,7 +78,7 @@ func (m *machine) policyFor(spec sandbox.Spec, temp, launcher string) policy {
 	s := &speller{kernel: m.kernel}
 	pol := policy{
 		workspace: s.spell(spec.Workspace), private: s.spellAll(spec.HostHome(), temp),
-		writable: spec.Writable, own: s.spell(launcher),
+		writable: spec.Writable, bare: spec.Bare, own: s.spell(launcher),
 	}
 	s.untrusted = slices.Concat(pol.workspace, pol.private)
 	for _, dir := range spec.AlsoWritable {

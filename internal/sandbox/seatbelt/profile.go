@@ -21,6 +21,9 @@ var systemDirs = []string{
 	"/private/etc", "/private/var/db/dyld", "/private/var/db/timezone", "/private/var/db/xcode_select_link", "/private/var/select",
 }
 
+// bareDirs are what dyld and Go's runtime need of those.
+var bareDirs = []string{"/usr/lib", "/System/Library", "/System/Cryptexes", "/System/Volumes/Preboot", "/private/var/db/dyld"}
+
 // A rule for a named operation beats one for a wildcard, in either order. So each
 // group names every operation of its kind that any rule allows by name.
 const (
@@ -39,7 +42,7 @@ type policy struct {
 	shown, denied []string
 	// workspace lists the spellings of one directory. private is HOME and TMPDIR.
 	workspace, private, alsoWritable []string
-	writable                         bool
+	writable, bare                   bool
 	// own files are readable wherever they are: the launcher and the command's marker.
 	own []string
 	// links lie on the way to any of those.
@@ -85,7 +88,11 @@ func compile(pol policy) *profile {
 	p.text.WriteString(baseProfile)
 	const tree, exact = "(subpath %s)", "(literal %s)"
 
-	shown := slices.DeleteFunc(slices.Concat(systemDirs, pol.shown), func(path string) bool { return beneathAny(path, pol.denied) })
+	system := systemDirs
+	if pol.bare {
+		system = bareDirs
+	}
+	shown := slices.DeleteFunc(slices.Concat(system, pol.shown), func(path string) bool { return beneathAny(path, pol.denied) })
 	p.rule("allow", readOps, tree, shown)
 	p.rule("deny", readOps, tree, pol.denied)
 

@@ -61,8 +61,17 @@ func confineThread(filter []unix.SockFilter) error {
 	if err := dropCapabilities(); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
+	return install(filter, 0)
+}
+
+// Seal binds every thread of a process that already runs in a sandbox.
+func Seal() error {
+	return install(compile(sealRules()), unix.SECCOMP_FILTER_FLAG_TSYNC|unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH)
+}
+
+func install(filter []unix.SockFilter, flags uintptr) error {
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 { //nolint:gosec // x/sys has no wrapper.
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program))); errno != 0 { //nolint:gosec // x/sys has no wrapper.
 		return fmt.Errorf("install the seccomp filter: %w", errno)
 	}
 	return nil

@@ -73,6 +73,18 @@ func jobRules(uid int, setgidTree bool) []rule {
 	return rules
 }
 
+// sealRules are for a process that holds TCP sockets of the host's network. Any such
+// socket can be disconnected and connected again, and a fast-open send connects too.
+func sealRules() []rule {
+	return []rule{
+		deny(unix.SYS_SOCKET), deny(unix.SYS_CONNECT), deny(unix.SYS_BIND), deny(unix.SYS_LISTEN),
+		deny(unix.SYS_SENDTO, hasAny(low(3), unix.MSG_FASTOPEN)),
+		deny(unix.SYS_SENDMSG, hasAny(low(2), unix.MSG_FASTOPEN)),
+		deny(unix.SYS_SENDMMSG, hasAny(low(3), unix.MSG_FASTOPEN)),
+		deny(unix.SYS_EXECVE), deny(unix.SYS_EXECVEAT),
+	}
+}
+
 // modeCall is a system call that takes a file's mode.
 type modeCall struct{ call, mode uint32 }
 

@@ -1,0 +1,105 @@
+package adminctl
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"paddock/internal/fault"
+	"paddock/internal/ingress"
+	"paddock/internal/local"
+)
+
+func (c *cli) upCommand() *cobra.Command {
+	var flags gatewayFlags
+	return flags.bind(command("up", "Run the daemons in the foreground, until they are interrupted or stopped",
+		"adminctl up\nadminctl up --public-url https://paddock.example.com --trusted-proxy 127.0.0.1",
+		func(ctx context.Context, _ []string) error { return c.up(ctx, flags) }))
+}
+
+// up ends all the daemons when any of them ends.
+func (c *cli) up(ctx context.Context, flags gatewayFlags) error {
+	options, err := c.gatewayOptions(flags.given)
+	if err != nil {
+		return err
+	}
+	ctx, endAll := context.WithCancel(ctx)
+	defer endAll()
+	starting, cancel := context.WithTimeout(ctx, local.Patience)
+	defer cancel()
+	pid, executorExited, err := c.startExecutor(ctx, starting)
+	if err != nil {
+		return err
+	}
+	started, text := struct {
+		PID int    `json:"pid"`
+		URL string `json:"url,omitempty"`
+	}{PID: pid}, fmt.Sprintf("The executor is running as process %d", pid)
+
+	var gatewayErr error
+	gatewayGone := make(chan struct{})
+	if flags.off {
+		close(gatewayGone)
+	} else if gateway, err := gatewayDaemon(options); err != nil {
+		return err
+	} else {
+		cmd := exec.CommandContext(ctx, gateway.Program, gateway.Args...)
+		cmd.Stderr, cmd.Cancel = os.Stderr, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+		if err := cmd.Start(); err != nil {
+			return c.executor.CannotRun(err)
+		}
+		go func() {
+			if err := cmd.Wait(); ctx.Err() == nil {
+				gatewayErr = err
+			}
+			endAll()
+			close(gatewayGone)
+		}()
+		if running, ok := c.awaitGateway(ctx, gatewayGone, func(g ingress.Gateway) bool { return g.PID == cmd.Process.Pid }); ok {
+			started.URL, text = running.URL(), text+", and the gateway serves "+running.URL()
+		}
+	}
+	if ctx.Err() == nil {
+		_ = c.done(marshal(started), "%s. Ctrl-C stops it.", text)
+	}
+
+	err = <-executorExited
+	endAll()
+	<-gatewayGone
+	switch {
+	case local.Refused(err):
+		return local.ErrRunning
+	case gatewayErr != nil:
+		return fault.New(fault.Unavailable, "the gateway ended with %v", gatewayErr).WithHint("the lines above say why; --no-gateway runs the executor alone")
+	case err != nil:
+		return fault.New(fault.Unavailable, "the executor ended with %v", err).WithHint("run `adminctl doctor`")
+	}
+	return nil
+}
+
+// startExecutor starts one that ends with life, in place of any that was started on demand.
+func (c *cli) startExecutor(life, starting context.Context) (pid int, exited <-chan error, err error) {
+	unlock, err := c.executor.LockStart(starting)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer unlock()
+	if err := c.executor.MakeWay(starting); err != nil {
+		return 0, nil, err
+	}
+	cmd := c.executor.Command()
+	cmd.Stderr = os.Stderr
+	exited, err = c.executor.Start(starting, cmd)
+	if cmd.Process == nil {
+		return 0, nil, err
+	}
+	terminate := func() { _ = cmd.Process.Signal(syscall.SIGTERM) }
+	if context.AfterFunc(life, terminate); err != nil {
+		terminate()
+	}
+	return cmd.Process.Pid, exited, err
+}

@@ -1,0 +1,47 @@
+package egress
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"slices"
+
+	"paddock/internal/fault"
+)
+
+// Dial connects the executor itself to HOST:PORT, under the checks that a job with that host list would meet.
+// No grant counts here.
+func Dial(ctx context.Context, hosts []string, address string) (net.Conn, error) {
+	return thisMachine().dialListed(ctx, hosts, address)
+}
+
+func (m machine) dialListed(ctx context.Context, hosts []string, address string) (net.Conn, error) {
+	to, err := ParseDestination(address)
+	if err != nil {
+		return nil, err
+	}
+	allow, broken := parseEntries(hosts)
+	rules := &policy{allow: allow, broken: broken}
+	if !rules.allowsName(to) {
+		return nil, fault.New(fault.Denied, "%s is not on the list of hosts", to)
+	}
+	routes, err := m.routes(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	var refusal error
+	routes = slices.DeleteFunc(routes, func(r route) bool {
+		needs, err := rules.judge(r)
+		if len(needs) > 0 {
+			err = fault.New(fault.Denied, "%s is refused: %s", r.grant(), rules.unopened(r))
+		}
+		err = cmp.Or(err, ownPorts.forbid(r))
+		refusal = cmp.Or(refusal, err)
+		return err != nil
+	})
+	if len(routes) == 0 {
+		return nil, refusal
+	}
+	conn, _, err := m.dialFirst(ctx, routes)
+	return conn, err
+}
