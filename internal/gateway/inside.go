@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -57,6 +58,8 @@ func serveInside(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	// As in the stdio gateway, one thread spares each call its wake-ups. The executor does the work.
+	runtime.GOMAXPROCS(1)
 	busy := heap.Tune()
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -41,7 +41,7 @@ func (s suite) command(args ...string) *exec.Cmd {
 
 // checks reads the results that a run left in dir, by "SCENARIO:CHECK".
 func (s suite) checks(dir string, visit func(name, status, message string)) {
-	stamp := regexp.MustCompile(`^(server|authorization)-(.*)-\d{4}-\d\d-\d\dT.*$`)
+	stamp := regexp.MustCompile(`^(server|authorization-server)-(.*)-\d{4}-\d\d-\d\dT.*$`)
 	files := rig.Must(filepath.Glob(filepath.Join(dir, "*", "checks.json")))
 	for _, file := range files {
 		var checks []struct{ ID, Status, ErrorMessage string }
@@ -73,26 +73,27 @@ func TestConformance(t *testing.T) {
 		// Its exit status counts the exclusions too.
 		out, _ := s.command("server", "--url", proxy.URL+ingress.MCPPath, "--suite", "all", "--spec-version", version, "--timeout", "10000", "-o", dir).CombinedOutput()
 		s.authorize(g, version, dir)
-		passed := map[string]bool{}
+		passed := map[string]int{}
 		s.checks(dir, func(name, status, message string) {
 			scenario, _, _ := strings.Cut(name, ":")
 			switch pattern := exclusionFor(name); {
 			case pattern != "":
 				excused[pattern] = excused[pattern] || status != "SUCCESS"
 			case status == "SUCCESS":
-				passed[scenario] = true
+				passed[scenario]++
 			case status != "INFO":
 				t.Errorf("%s %s: %s %s", version, name, status, message)
 			}
 		})
 		for _, scenario := range required[version] {
-			if !passed[scenario] {
-				t.Errorf("%s: no check of %s passed\n%.2000s", version, scenario, out)
+			if passed[scenario] == 0 {
+				t.Errorf("%s: no check of %s passed\n%s", version, scenario, out[max(len(out)-500, 0):])
 			}
 		}
-		t.Logf("%s: %d scenarios passed", version, len(passed))
+		t.Logf("%s: checks passed: %v", version, passed)
 	}
 	for _, exclusion := range exclusions {
+		t.Logf("excluded, since %s: %s", exclusion.why, strings.Join(exclusion.patterns, " "))
 		for _, pattern := range exclusion.patterns {
 			if !excused[pattern] {
 				t.Errorf("%s excuses nothing any more", pattern)

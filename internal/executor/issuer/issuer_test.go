@@ -32,7 +32,7 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	t.Helper()
-	f := &fixture{t: t, store: storetest.Open(t), v: Visit{Issuer: "https://gateway.test", Now: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)}}
+	f := &fixture{t: t, store: storetest.New(t), v: Visit{Issuer: "https://gateway.test", Now: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)}}
 	f.restart()
 	return f
 }

@@ -1,64 +1,14 @@
 package oauth
 
 import (
-	"crypto/sha256"
-	_ "embed" // For the page.
-	"encoding/base64"
-	"html/template"
+	"cmp"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 
 	"paddock/internal/fault"
-	"paddock/internal/ingress"
 	"paddock/internal/pb"
 )
-
-var (
-	//go:embed consent.html
-	pageSource string
-	//go:embed consent.css
-	pageStyle string
-
-	pageTemplate = sync.OnceValue(func() *template.Template { return template.Must(template.New("").Parse(pageSource)) })
-)
-
-// page is the consent page, or with no Fields only a problem.
-type page struct {
-	Style        template.CSS
-	Action       string
-	Client, Host string
-	// Local is set for a client on the computer that the browser runs on.
-	Local         bool
-	Fields        url.Values
-	Problem, Hint string
-}
-
-// show writes the page. Its policy has no form-action, which browsers apply to every redirect after the
-// post: a client's callback may lead on to another origin. No script runs, so nothing can change the form.
-func (p page) show(w http.ResponseWriter, problem error) {
-	status := http.StatusOK
-	if problem != nil {
-		var shown *fault.Error
-		// A 401 would have to carry a challenge.
-		if status, shown = classify(problem); status == http.StatusUnauthorized {
-			status = http.StatusBadRequest
-		}
-		p.Problem, p.Hint = shown.Message, strings.ReplaceAll(shown.Hint, "`", "")
-	}
-	p.Style, p.Action = template.CSS(pageStyle), ingress.ConsentPath //nolint:gosec // It is the embedded file.
-	sum := sha256.Sum256([]byte(pageStyle))
-	header := w.Header()
-	header.Set("Content-Type", "text/html; charset=utf-8")
-	header.Set("Content-Security-Policy",
-		"default-src 'none'; style-src 'sha256-"+base64.StdEncoding.EncodeToString(sum[:])+"'; base-uri 'none'; frame-ancestors 'none'")
-	header.Set("X-Frame-Options", "DENY")
-	// Under no-referrer, a browser would post the form with Origin: null.
-	header.Set("Referrer-Policy", "same-origin")
-	w.WriteHeader(status)
-	_ = pageTemplate().Execute(w, p) // It fails only if the browser has gone.
-}
 
 // carried is the part of an authorization request that travels through the page, which keeps no state of its own.
 func carried(form url.Values) url.Values {
@@ -100,8 +50,7 @@ func (s *server) open(w http.ResponseWriter, r *http.Request) (p page, ok bool) 
 		s.sendBack(w, r, url.Values{"error": {refusal.GetOauthError()}, "error_description": {describe(fault.FromProto(refusal))}})
 		return p, false
 	}
-	host := redirectURI(r).Hostname()
-	return page{Client: checked.GetClient().GetName(), Host: host, Local: ingress.IsLoopback(host), Fields: carried(r.Form)}, true
+	return page{cmp.Or(checked.GetClient().GetName(), "(it gave no name)"), redirectURI(r).Hostname(), carried(r.Form)}, true
 }
 
 func (s *server) ask(w http.ResponseWriter, r *http.Request) {

@@ -25,7 +25,7 @@ const home = await serve((request, response) => {
   const pages = {
     frame: `<iframe src="${target}"></iframe>`,
     post: `<form method=post action="${issuer}/oauth/consent">${[...new URL(saved.authorization).searchParams, ["code", pairingCode]]
-      .map(([key, value]) => `<input name="${key}" value="${value}">`)
+      .map(([key, value]) => `<input name="${key}" value="${value.replaceAll('"', "&quot;")}">`)
       .join("")}<button>Go</button></form>`,
   };
   response.end(pages[request.url.slice(1).split("?")[0]] ?? "<h1>Welcome back</h1>");
@@ -39,7 +39,7 @@ const saved = {};
 const authProvider = {
   redirectUrl,
   clientMetadata: { client_name: name, redirect_uris: [redirectUrl], grant_types: ["authorization_code", "refresh_token"] },
-  state: () => "a state with spaces & signs",
+  state: () => `a state with "><b>signs & spaces`,
   clientInformation: () => saved.client,
   saveClientInformation: (client) => (saved.client = client),
   tokens: () => saved.tokens,
