@@ -8,7 +8,7 @@ BUILD := go build -tags grpcnotrace,no_otel -trimpath -ldflags '-s -w -X paddock
 BUF := go tool -modfile=tools/buf/go.mod buf
 # By its path, so that GOOS below selects the code to check and not the linter to build.
 LINT = $(shell go tool -modfile=tools/lint/go.mod -n golangci-lint)
-GENERATED := proto internal/pb internal/tool/tools.json docs/tools.md
+GENERATED := proto internal/pb internal/tool/tools.json docs/tools.md internal/executor/secret/formats.go
 
 .PHONY: build run test conformance bench lint generate check-generated clean
 
@@ -48,6 +48,7 @@ generate:
 	$(BUF) format -w
 	$(BUF) generate
 	$(BUF) generate --template internal/tool/gen/buf.gen.yaml
+	go -C tools/secretrules run . ../../internal/executor/secret/formats.go
 
 check-generated:
 	@before=$$(find $(GENERATED) -type f -exec cksum {} + | sort); \

@@ -42,6 +42,8 @@ if [ "$purpose" = test ]; then
 	need gcc gcc
 	need ps procps
 	need python3 python3
+	need vi vim
+	need less less
 	need caddy caddy
 	if [ "$(uname)" = Linux ]; then
 		command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || need chromium chromium

@@ -3,6 +3,6 @@
 tunnel: paddock
 ingress:
   - hostname: paddock.example.com
-    path: ^/(mcp$|oauth/|\.well-known/oauth-)
+    path: ^/(mcp/?$|oauth/|\.well-known/oauth-)
     service: http://127.0.0.1:7223
   - service: http_status:404

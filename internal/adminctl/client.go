@@ -44,7 +44,7 @@ func (c *cli) connect(ctx context.Context, request *pb.CreatePairingRequest) (er
 			return err
 		}
 	}
-	options, err := c.gatewayOptions(ingress.Options{})
+	options, err := c.installedOptions()
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (c *cli) connect(ctx context.Context, request *pb.CreatePairingRequest) (er
 	if err != nil {
 		return err
 	}
-	gateway, running := ingress.Gateway{Options: options}, ingress.Running(c.executor.State)
+	gateway, running := ingress.Gateway{Options: options.Options}, ingress.Running(c.executor.State)
 	for _, g := range running {
 		if !gateway.Listening || g.PublicURL != "" {
 			gateway = g

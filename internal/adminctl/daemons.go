@@ -1,7 +1,6 @@
 package adminctl
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"paddock/internal/adminctl/install"
 	"paddock/internal/fault"
@@ -18,43 +18,53 @@ import (
 	"paddock/internal/paths"
 )
 
-// gatewayFlags are what `up` and `install` pass on to the gateway.
-type gatewayFlags struct {
-	given ingress.Options
-	off   bool
+// daemonOptions are what `up` and `install` take, and what `install` remembers.
+type daemonOptions struct {
+	ingress.Options
+	NoGateway bool `json:"no_gateway,omitempty"`
 }
 
-func (g *gatewayFlags) bind(cmd *cobra.Command) *cobra.Command {
-	g.given.Bind(cmd.Flags())
-	cmd.Flags().BoolVar(&g.off, "no-gateway", false, "leave out the gateway for remote clients")
+// withDaemonOptions gives a command the flags, laid over the installed options, so that installing again after an upgrade changes none.
+func (c *cli) withDaemonOptions(use, short, example string, run func(context.Context, daemonOptions) error) (cmd *cobra.Command) {
+	var given daemonOptions
+	cmd = command(use, short, example, func(ctx context.Context, _ []string) error {
+		options, err := c.installedOptions()
+		if err != nil {
+			return err
+		}
+		cmd.Flags().Visit(func(flag *pflag.Flag) {
+			switch flag.Name {
+			case "listen":
+				options.Listen = given.Listen
+			case "public-url":
+				options.PublicURL = given.PublicURL
+			case "trusted-proxy":
+				options.TrustedProxies = given.TrustedProxies
+			case "no-gateway":
+				options.NoGateway = given.NoGateway
+			}
+		})
+		if options.Options, err = options.Settle(c.executor.State); err != nil {
+			return err
+		}
+		return run(ctx, options)
+	})
+	given.Bind(cmd.Flags())
+	cmd.Flags().BoolVar(&given.NoGateway, "no-gateway", false, "leave out the gateway for remote clients")
 	return cmd
 }
 
 // installedOptions are those of the last `install`, if there was one.
-func (c *cli) installedOptions() (options ingress.Options, err error) {
+func (c *cli) installedOptions() (options daemonOptions, err error) {
 	saved, err := os.ReadFile(c.executor.State.GatewayOptions())
-	if errors.Is(err, fs.ErrNotExist) {
-		return options, nil
-	} else if err == nil {
+	if err == nil {
 		err = json.Unmarshal(saved, &options)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return options, fault.New(fault.Unavailable, "cannot read %s: %v", c.executor.State.GatewayOptions(), err).WithHint("`adminctl uninstall` removes it")
 	}
-	return options, nil
-}
-
-// gatewayOptions lays the flags over the installed options, so that installing again after an upgrade keeps the URL.
-func (c *cli) gatewayOptions(given ingress.Options) (ingress.Options, error) {
-	options, err := c.installedOptions()
-	if err != nil {
-		return options, err
-	}
-	options.Listen, options.PublicURL = cmp.Or(given.Listen, options.Listen), cmp.Or(given.PublicURL, options.PublicURL)
-	if len(given.TrustedProxies) > 0 {
-		options.TrustedProxies = given.TrustedProxies
-	}
-	return options.Settle(c.executor.State)
+	options.Options, err = options.Settle(c.executor.State)
+	return options, err
 }
 
 func gatewayDaemon(options ingress.Options) (install.Daemon, error) {

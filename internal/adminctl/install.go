@@ -20,24 +20,22 @@ import (
 )
 
 func (c *cli) installCommand() *cobra.Command {
-	var flags gatewayFlags
 	var onlyPrint bool
-	cmd := flags.bind(command("install", "Run the daemons as services that start when you log in",
+	cmd := c.withDaemonOptions("install", "Run the daemons as services that start when you log in",
 		"adminctl install --public-url https://paddock.example.com --trusted-proxy 127.0.0.1\nadminctl install --print",
-		func(ctx context.Context, _ []string) error { return c.install(ctx, flags, onlyPrint) }))
+		func(ctx context.Context, options daemonOptions) error { return c.install(ctx, options, onlyPrint) })
 	cmd.Flags().BoolVar(&onlyPrint, "print", false, "show the service files, and change nothing")
 	return cmd
 }
 
-func (c *cli) install(ctx context.Context, flags gatewayFlags, onlyPrint bool) error {
-	options, optionsErr := c.gatewayOptions(flags.given)
+func (c *cli) install(ctx context.Context, options daemonOptions, onlyPrint bool) error {
 	manager, managerErr := install.Find(c.executor.State)
-	gateway, gatewayErr := gatewayDaemon(options)
-	if err := cmp.Or(optionsErr, managerErr, gatewayErr); err != nil {
+	gateway, gatewayErr := gatewayDaemon(options.Options)
+	if err := cmp.Or(managerErr, gatewayErr); err != nil {
 		return err
 	}
 	daemons := []install.Daemon{{Program: c.executor.Program, Args: []string{"--service"}}}
-	if !flags.off {
+	if !options.NoGateway {
 		daemons = append(daemons, gateway)
 	}
 	units := make([]install.Unit, len(daemons))
@@ -53,7 +51,7 @@ func (c *cli) install(ctx context.Context, flags gatewayFlags, onlyPrint bool) e
 	}{Services: units}
 	if !onlyPrint {
 		var err error
-		if outcome.URL, err = c.startServices(ctx, manager, units, options, flags.off); err != nil {
+		if outcome.URL, err = c.startServices(ctx, manager, units, options); err != nil {
 			return err
 		}
 	}
@@ -75,7 +73,7 @@ func (c *cli) install(ctx context.Context, flags gatewayFlags, onlyPrint bool) e
 	return nil
 }
 
-func (c *cli) startServices(ctx context.Context, manager install.Manager, units []install.Unit, options ingress.Options, noGateway bool) (url string, err error) {
+func (c *cli) startServices(ctx context.Context, manager install.Manager, units []install.Unit, options daemonOptions) (url string, err error) {
 	if options.Listen.Port() == 0 {
 		return "", fault.New(fault.InvalidArgument, "a service needs a fixed port").WithHint("give one with --listen")
 	}
@@ -86,7 +84,7 @@ func (c *cli) startServices(ctx context.Context, manager install.Manager, units 
 	if err := manager.Install(ctx, units); err != nil {
 		return "", err
 	}
-	if err := paths.Replace(c.executor.State.GatewayOptions(), marshal(options), 0o600); err != nil || noGateway {
+	if err := paths.Replace(c.executor.State.GatewayOptions(), marshal(options), 0o600); err != nil || options.NoGateway {
 		return "", err
 	}
 	ctx, cancel := context.WithTimeout(ctx, local.Patience)

@@ -13,8 +13,9 @@ import (
 )
 
 func (c *cli) jobCommand() *cobra.Command {
-	return group("job", "See and stop the commands that clients run",
+	return group("job", "See, attach to and stop the commands that clients run",
 		command("list", "List every client's jobs, newest first", "adminctl job list", c.listJobs),
+		c.attachCommand(),
 		command("stop ID", "End a job and all its processes", "adminctl job stop j_4k7qzm2x", c.stopJob),
 	)
 }

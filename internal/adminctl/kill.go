@@ -12,12 +12,11 @@ import (
 	"syscall"
 	"time"
 
-	"paddock/internal/adminctl/install"
-	"paddock/internal/ingress"
-
 	"github.com/spf13/cobra"
 
+	"paddock/internal/adminctl/install"
 	"paddock/internal/fault"
+	"paddock/internal/ingress"
 	"paddock/internal/latch"
 	"paddock/internal/local"
 	"paddock/internal/pb"
@@ -56,7 +55,9 @@ func (c *cli) resumeCommand() *cobra.Command {
 			if err := c.withServices(ctx, install.Manager.Start); err != nil {
 				return fault.New(fault.Unavailable, "calls are accepted again, but the services did not start: %v", err).WithHint("%s", fault.From(err).Hint)
 			}
-			return c.done([]byte(`{"killed":false}`), "Calls are accepted again.")
+			schedules, _ := c.admin.ListSchedules(ctx, &pb.ListSchedulesRequest{}) // It is only a reminder.
+			paused := slices.ContainsFunc(schedules.GetSchedules(), (*pb.Schedule).GetPaused)
+			return c.done([]byte(`{"killed":false}`), "Calls are accepted again.%s", choose(paused, " Schedules stay paused until `adminctl schedule resume`.", ""))
 		})
 }
 

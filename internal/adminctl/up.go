@@ -15,18 +15,12 @@ import (
 )
 
 func (c *cli) upCommand() *cobra.Command {
-	var flags gatewayFlags
-	return flags.bind(command("up", "Run the daemons in the foreground, until they are interrupted or stopped",
-		"adminctl up\nadminctl up --public-url https://paddock.example.com --trusted-proxy 127.0.0.1",
-		func(ctx context.Context, _ []string) error { return c.up(ctx, flags) }))
+	return c.withDaemonOptions("up", "Run the daemons in the foreground, until they are interrupted or stopped",
+		"adminctl up\nadminctl up --public-url https://paddock.example.com --trusted-proxy 127.0.0.1", c.up)
 }
 
 // up ends all the daemons when any of them ends.
-func (c *cli) up(ctx context.Context, flags gatewayFlags) error {
-	options, err := c.gatewayOptions(flags.given)
-	if err != nil {
-		return err
-	}
+func (c *cli) up(ctx context.Context, options daemonOptions) error {
 	ctx, endAll := context.WithCancel(ctx)
 	defer endAll()
 	starting, cancel := context.WithTimeout(ctx, local.Patience)
@@ -42,9 +36,9 @@ func (c *cli) up(ctx context.Context, flags gatewayFlags) error {
 
 	var gatewayErr error
 	gatewayGone := make(chan struct{})
-	if flags.off {
+	if options.NoGateway {
 		close(gatewayGone)
-	} else if gateway, err := gatewayDaemon(options); err != nil {
+	} else if gateway, err := gatewayDaemon(options.Options); err != nil {
 		return err
 	} else {
 		cmd := exec.CommandContext(ctx, gateway.Program, gateway.Args...)

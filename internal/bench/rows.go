@@ -11,6 +11,9 @@ func rows() []row {
 	const fs, dc, rg = "FS", "DC", "ripgrep"
 	return []row{
 		{"Run `true`, sandboxed", dc + ", unsandboxed", ms, 0.5, 300, runTrue},
+		{"Run `true` in a lasting shell", dc + "'s command", ms, 0.25, 300, runTrueInShell},
+		{"One line to a Python prompt", dc, ms, 0.25, 100, pythonLine},
+		{"What 100 idle terminals add to the executor", "the limit", mib, 1, 1, terminalsMemory},
 		{"Read 4 KiB", fs, ms, 0.75, 2000, readFile},
 		{"List 1,000 entries", fs, ms, 0.75, 500, listEntries},
 		{"Write 4 KiB, durable and audited", fs, ms, 1, 500, writeFile},

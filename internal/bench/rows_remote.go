@@ -40,15 +40,21 @@ func (r *rig) admin(args ...string) ([]byte, error) {
 	return out, err
 }
 
-func (r *rig) gateway() (*remote, error) {
+// setPassphrase returns the flag that gives it.
+func (r *rig) setPassphrase() (flag string, err error) {
 	file := filepath.Join(r.dir, "passphrase")
-	g := &remote{rig: r, passphrase: "--passphrase-file=" + file}
-	if err := os.WriteFile(file, []byte("for the benchmark"), 0o600); err != nil {
+	if err = os.WriteFile(file, []byte("for the benchmark"), 0o600); err == nil {
+		_, err = r.admin("passphrase", "set", "--passphrase-file="+file)
+	}
+	return "--passphrase-file=" + file, err
+}
+
+func (r *rig) gateway() (*remote, error) {
+	passphrase, err := r.setPassphrase()
+	if err != nil {
 		return nil, err
 	}
-	if _, err := r.admin("passphrase", "set", g.passphrase); err != nil {
-		return nil, err
-	}
+	g := &remote{rig: r, passphrase: passphrase}
 	cmd := r.command(r.ctx, filepath.Join(r.bin, paths.Gateway), "serve", "--listen", "0")
 	said, err := cmd.StderrPipe()
 	if err = errors.Join(err, cmd.Start()); err != nil {

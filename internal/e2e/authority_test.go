@@ -135,6 +135,9 @@ func TestEveryRPCOnEverySocketNeedsItsAuthority(t *testing.T) {
 			refused("on the admin socket", everything, admin)
 		case authority == pb.Authority_AUTHORITY_READ || authority == pb.Authority_AUTHORITY_NARROW:
 			refused("on the local socket", everything, local)
+		case authority == pb.Authority_AUTHORITY_LEASE:
+			refused("on the local socket", everything, local)
+			refused("with no lease", everything, admin)
 		case authority == pb.Authority_AUTHORITY_BY_ARGUMENTS && widening[method.Name()] == nil:
 			t.Errorf("%s needs a widening request in this test", method.Name())
 		case authority != pb.Authority_AUTHORITY_UNSPECIFIED:

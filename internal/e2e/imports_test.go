@@ -19,6 +19,8 @@ var sides = []string{"executor", "gateway", "adminctl"}
 var soleUsers = []struct{ library, user, why string }{
 	{"go.etcd.io/bbolt", "executor/store", "one writer keeps the audit chain in order"},
 	{"github.com/zitadel/oidc", "gateway/oauth", "the executor reaches OAuth's verdicts without it"},
+	{"github.com/creack/pty", "executor/job", "a terminal lasts as long as its job"},
+	{"github.com/charmbracelet/x/vt", "executor/job/screen", "it is fed what jobs print, so its panics must be caught"},
 	{"github.com/mark3labs/mcp-go", "gateway/bridge", "tools know nothing of MCP"},
 }
 

@@ -22,7 +22,7 @@ func trusted(command string) *pb.RunJobRequest {
 func trustHost(r *rig.Rig) string {
 	r.T.Helper()
 	passphrase := r.SetPassphrase()
-	r.Admin("workspace", "set", r.Workspace, "--trusted-host", passphrase)
+	r.Admin("workspace", "add", r.Workspace, "--trusted-host", passphrase)
 	return passphrase
 }
 

@@ -262,7 +262,7 @@ func TestRulesBindGit(t *testing.T) {
 	}
 	r.Write("private/list", secret)
 	c := r.Connect()
-	r.Admin("workspace", "set", r.Workspace, "--deny", "file_write:dist/**", "--ask", "file_write:conf/**", "--deny", "file_read:private")
+	r.Admin("workspace", "add", r.Workspace, "--deny", "file_write:dist/**", "--ask", "file_write:conf/**", "--deny", "file_read:private")
 	c.Background("echo up; sleep 600")
 
 	wantIn(t, c.Fails("denied", &pb.WriteGitRequest{Args: []string{"merge", "dist"}}).Text, "--drop-rule")

@@ -58,6 +58,11 @@ func TestServicesTakeOverAndKillStopUnloadsThem(t *testing.T) {
 	})
 	wantIn(t, r.Admin("connect", "--workspace", r.Workspace, passphrase), "https://paddock.example.test/mcp")
 
+	wantNotIn(t, r.Admin("install", "--print", "--public-url="), "paddock.example.test")
+	r.Admin("install", "--no-gateway")
+	wantNotIn(t, r.Admin("install", "--print"), `"serve"`)
+	wantEqual(t, len(units()), 1)
+
 	r.Admin("uninstall")
 	wantEqual(t, len(units()), 0)
 	r.WaitFor("the daemons to exit", func() bool { return len(ingress.Running(r.State))+r.ExecutorPID() == 0 })

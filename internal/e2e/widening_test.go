@@ -157,8 +157,14 @@ func TestEachCommandWidensOnlyWithThePassphrase(t *testing.T) {
 
 	wantIn(t, c.Shell("echo > .envrc").Text, "quarantined")
 	o.widens(func(r *rig.Rig) string { return fmt.Sprint(r.Exists(".envrc")) }, "workspace", "release", o.Workspace, ".envrc")
+	o.AdminFails("passphrase is needed", "connect", "--workspace", o.Workspace)
+	o.Admin("connect", "--workspace", o.Workspace, o.right)
+	o.widens(func(r *rig.Rig) string { return r.Admin("gateway", "show") }, "gateway", "set", "--add-redirect-host", "a.test")
+	c.OK(&pb.ManageSchedulesRequest{Action: pb.ScheduleAction_SCHEDULE_ACTION_ADD, Command: "true", Every: "1h"})
 	o.narrows(allowed, "kill")
 	o.widens(allowed, "resume")
+	schedules := func(r *rig.Rig) string { return r.Admin("schedule", "list") }
+	o.widens(schedules, "schedule", "resume", regexp.MustCompile(`s_\w+`).FindString(schedules(o.Rig)))
 
 	change := []string{"passphrase", "set", o.wrong}
 	current := func(flag string) string { return "--current-" + strings.TrimPrefix(flag, "--") }
@@ -168,11 +174,11 @@ func TestEachCommandWidensOnlyWithThePassphrase(t *testing.T) {
 		o.Admin(append(change, current(o.right))...)
 	}), "operator:denied operator")
 
-	// A new command that widens must join this test. Unlock changes nothing.
+	// A new command that widens must join this test. Unlock changes nothing, and adminctl's own tests have the terminal that attaching needs.
 	refused := strings.ReplaceAll(o.Admin("audit", "export", "--errors", "--caller", "operator"), "_", "")
 	for _, method := range tool.Methods() {
 		authority := proto.GetExtension(method.Options(), pb.E_Authority).(pb.Authority)
-		if name := strings.ToLower(string(method.Name())); name != "unlock" && name != "updateworkspace" &&
+		if name := strings.ToLower(string(method.Name())); name != "unlock" && name != "updateworkspace" && name != "taketerminal" &&
 			(authority == pb.Authority_AUTHORITY_WIDEN || authority == pb.Authority_AUTHORITY_BY_ARGUMENTS) {
 			wantIn(t, refused, `"action":"`+name+`"`)
 		}

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"paddock/internal/ingress"
-
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -18,6 +16,7 @@ import (
 	"paddock/internal/executor/audit"
 	"paddock/internal/executor/grant"
 	"paddock/internal/fault"
+	"paddock/internal/ingress"
 	"paddock/internal/pb"
 	"paddock/internal/socket"
 	"paddock/internal/tool"
@@ -36,7 +35,7 @@ type command struct {
 // purposes complete "the passphrase is needed to", where a command's own name does not.
 var purposes = map[string]string{
 	"release_file": "put a quarantined file back", "add_grant": "add a grant", "approve": "approve a request", "unlock": "unlock the console",
-	"create_pairing": "connect a remote client",
+	"create_pairing": "connect a remote client", "take_terminal": "type in a job's terminal", "resume_schedule": "resume a schedule",
 }
 
 var commandsByMethod = sync.OnceValue(func() map[string]command {
@@ -69,7 +68,8 @@ func (e *executor) interceptAdmin(ctx context.Context, request any, info *grpc.U
 	if err == nil {
 		reply, err = handle(ctx, request, handler)
 	}
-	if cmd.authority != pb.Authority_AUTHORITY_READ {
+	// Even the number of an operator's keystrokes says too much of a password.
+	if cmd.authority != pb.Authority_AUTHORITY_READ && cmd.authority != pb.Authority_AUTHORITY_LEASE {
 		record := &pb.AuditRecord{Action: cmd.action, Arguments: audit.Arguments(typed)}
 		switch about := reply.(type) {
 		case interface{ GetWorkspace() *pb.Workspace }:

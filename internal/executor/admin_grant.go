@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -109,11 +110,19 @@ func (a admin) Approve(_ context.Context, req *pb.ApproveRequest) (*pb.ApproveRe
 	}
 	a.sweepGrants(time.Now())
 	approved, err := a.grants.Approve(req.GetId(), req.GetTerm(), time.Now())
+	if err == nil {
+		a.notify(approved.GetWorkspaceId(), &pb.Notice{
+			Caller: approved.GetCaller(), Text: fmt.Sprintf("the operator approved request %s, as the grant %s; the call can be made again", req.GetId(), grant.Describe(approved)),
+		})
+	}
 	return &pb.ApproveResponse{Grant: approved}, err
 }
 
 func (a admin) Deny(_ context.Context, req *pb.DenyRequest) (*pb.DenyResponse, error) {
 	denied, err := a.grants.Deny(req.GetId(), time.Now())
+	if err == nil {
+		a.notify(denied.GetWorkspaceId(), &pb.Notice{Caller: denied.GetCaller(), Text: "the operator denied request " + grant.DescribeRequest(denied)})
+	}
 	return &pb.DenyResponse{Request: denied}, err
 }
 

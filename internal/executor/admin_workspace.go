@@ -12,6 +12,7 @@ import (
 	"paddock/internal/executor/registry"
 	"paddock/internal/executor/runtimes"
 	"paddock/internal/executor/site"
+	"paddock/internal/executor/tools/notes"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 )
@@ -69,6 +70,10 @@ func (e *executor) removeWorkspace(ref string) (*pb.Workspace, error) {
 	e.sites.Close(ws.GetId(), fault.From(registry.Usable(ws, time.Now())))
 	e.sweepGrants(time.Now())
 	e.sweepConnections(time.Now())
+	e.schedules.RemoveAll(func(s *pb.Schedule) bool { return s.GetWorkspaceId() == ws.GetId() })
+	if ws.GetScratch() {
+		err = errors.Join(err, notes.Forget(e.store, ws.GetId()))
+	}
 	return ws, errors.Join(err, e.sites.Discard(ws))
 }
 

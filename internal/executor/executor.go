@@ -18,25 +18,27 @@ import (
 	"sync"
 	"time"
 
-	"paddock/internal/executor/egress"
-	"paddock/internal/executor/issuer"
-	"paddock/internal/ingress"
-
 	"golang.org/x/time/rate"
 
 	"paddock/internal/executor/alert"
 	"paddock/internal/executor/audit"
 	"paddock/internal/executor/auth"
+	"paddock/internal/executor/egress"
 	"paddock/internal/executor/grant"
+	"paddock/internal/executor/issuer"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/notice"
 	"paddock/internal/executor/registry"
 	"paddock/internal/executor/replay"
+	"paddock/internal/executor/schedule"
 	"paddock/internal/executor/site"
 	"paddock/internal/executor/store"
 	"paddock/internal/executor/toolchain"
+	"paddock/internal/executor/tools/jobs"
+	"paddock/internal/executor/tools/notes"
 	"paddock/internal/executor/tools/remote"
 	"paddock/internal/fault"
+	"paddock/internal/ingress"
 	"paddock/internal/latch"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
@@ -66,11 +68,14 @@ type executor struct {
 	notices    *notice.Board
 	host       *toolchain.Host
 	jobs       *job.Table
+	schedules  *schedule.Book
+	notes      *notes.Service
 	sites      *site.Sites
 
 	activity    activity
 	rules       ruleSets
 	killer      killer
+	starting    starting
 	live        liveCalls
 	unrecovered unrecovered
 	// floodLog thins out the records of calls that no caller's rate limit bounds.
@@ -118,7 +123,11 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	if e.grants, err = grant.Open(e.store); err != nil {
 		return nil, err
 	}
+	if e.schedules, err = schedule.Open(e.store); err != nil {
+		return nil, err
+	}
 	e.sweepGrants(e.started)
+	e.notes = &notes.Service{Store: e.store}
 	e.replay, e.passphrase, e.notices = replay.New(e.store), auth.NewPassphrase(e.store), notice.New(e.store)
 	e.host = toolchain.Detect(ctx, toolchain.Config{Home: homes[0], State: state, Environ: os.Environ()})
 	e.desktop = &alert.Desktop{Operator: e.operator(), Off: strings.EqualFold(os.Getenv("PADDOCK_NOTIFICATIONS"), "off")}
@@ -187,6 +196,10 @@ func (e *executor) operator() toolchain.Operator {
 	}}
 }
 
+func (e *executor) jobService() jobs.Service {
+	return jobs.Service{Table: e.jobs, Operator: e.operator(), HostDir: e.state.HostJobs(), Current: e.registry.Get}
+}
+
 func (e *executor) remotes() remote.Service {
 	return remote.Service{Operator: e.operator(), State: e.state}
 }
@@ -207,29 +220,38 @@ func (e *executor) endJobs(workspaceID string, why *fault.Error) (wait func() in
 	return e.jobs.EndAll(func(j *pb.Job) bool { return j.GetWorkspaceId() == workspaceID }, state, why.Message)
 }
 
-func (e *executor) jobEnded(j *pb.Job) {
+func (e *executor) jobEnded(j *pb.Job, detached bool) {
 	e.activity.touch()
 	e.audit.Append(&pb.AuditRecord{
 		Kind: pb.AuditKind_AUDIT_KIND_EVENT, Action: "job_ended",
 		RequestId: j.GetRequestId(), Caller: j.GetCaller(), WorkspaceId: j.GetWorkspaceId(),
 		Result: string(tool.JSON(&pb.JobReply{JobId: j.GetId(), State: j.GetState(), ExitCode: j.ExitCode, Profile: j.GetProfile(), Host: j.GetHost()})),
 	}, nil)
-	if j.GetState() == pb.JobState_JOB_STATE_INTERRUPTED {
-		e.notify(j.GetWorkspaceId(), j.GetCaller(),
-			fmt.Sprintf("job %s (%s) was interrupted: %s; job_read has its output", j.GetId(), j.GetCommand(), j.GetReason()))
+	if !detached || j.GetReason() == jobs.StoppedByCaller {
+		return
 	}
+	what, outcome := "job "+j.GetId(), fmt.Sprintf("exited with %d", j.GetExitCode())
+	if j.GetScheduleId() != "" {
+		what += " of schedule " + j.GetScheduleId()
+	}
+	if j.GetState() != pb.JobState_JOB_STATE_EXITED {
+		outcome = fmt.Sprintf("was %s: %s", strings.ReplaceAll(tool.Name(j.GetState()), "_", " "), j.GetReason())
+	}
+	e.notify(j.GetWorkspaceId(), &pb.Notice{
+		Caller: j.GetCaller(), Topic: j.GetScheduleId(), Text: fmt.Sprintf("%s (%s) %s; job_read has its output", what, j.GetCommand(), outcome),
+	})
 }
 
 func (e *executor) quarantined(ws *pb.Workspace, file *pb.Quarantined) {
 	note := site.QuarantineNote(ws, file)
 	e.audit.Event("quarantine", ws.GetId(), note)
-	e.notify(ws.GetId(), "", note)
+	e.notify(ws.GetId(), &pb.Notice{Text: note})
 	// It may be the operator's own new file, saved while a job ran.
 	e.desktop.Show("Paddock quarantined a file", tool.Escape(note, ""))
 }
 
-func (e *executor) notify(workspaceID, caller, text string) {
-	if err := e.notices.Post(workspaceID, caller, text); err != nil {
+func (e *executor) notify(workspaceID string, n *pb.Notice) {
+	if err := e.notices.Post(workspaceID, n); err != nil {
 		slog.Warn("storing a notice", "error", err)
 	}
 }

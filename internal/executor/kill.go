@@ -30,6 +30,7 @@ func (e *executor) followLatch() int {
 		e.sites.CloseAll(errKilled)
 		e.issuer.RevokeAll(errKilled)
 		e.revokeAllGrants()
+		e.schedules.PauseAll()
 		e.audit.Event("halted", "", errKilled.Message)
 	}
 	e.killer.halted = thrown
@@ -45,6 +46,7 @@ func (e *executor) resume() error {
 	if e.latch.Thrown() {
 		e.issuer.RevokeAll(errKilled)
 		e.revokeAllGrants()
+		e.schedules.PauseAll()
 	}
 	if err := e.store.Flush(); err != nil {
 		return err

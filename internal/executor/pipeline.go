@@ -89,19 +89,29 @@ func (e *executor) interceptTool(ctx context.Context, who identify, request any,
 	}
 	defer e.activity.end()
 
-	p := &passage{tool: t, request: typed, handler: handler, identify: who, refused: new(atomic.Bool)}
-	p.call.ID, p.call.Started = ident.New("r"), time.Now()
-	p.receipt = &pb.Receipt{RequestId: p.call.ID, Host: e.hostname, Time: timestamppb.Now()}
-	reply, err := e.pass(ctx, p)
-	if !p.recorded {
-		e.recordCall(p, reply, err)
-	}
+	p := e.newPassage(t, typed, who, handler)
+	reply, err := e.passAndRecord(ctx, p)
 	pb.RepairText(p.receipt)
 	_ = socket.SendReceipt(ctx, p.receipt) // It fails only if the client has gone.
 	if err != nil {
 		return nil, fault.From(err)
 	}
 	return reply, nil
+}
+
+func (e *executor) newPassage(t *tool.Tool, request toolRequest, who identify, handler grpc.UnaryHandler) *passage {
+	p := &passage{tool: t, request: request, handler: handler, identify: who, refused: new(atomic.Bool)}
+	p.call.ID, p.call.Started = ident.New("r"), time.Now()
+	p.receipt = &pb.Receipt{RequestId: p.call.ID, Host: e.hostname, Time: timestamppb.Now()}
+	return p
+}
+
+func (e *executor) passAndRecord(ctx context.Context, p *passage) (proto.Message, error) {
+	reply, err := e.pass(ctx, p)
+	if !p.recorded {
+		e.recordCall(p, reply, err)
+	}
+	return reply, err
 }
 
 // pass is the pipeline. Every tool call takes these steps, in this order.
@@ -163,7 +173,7 @@ func authenticate(ctx context.Context, p *passage) error {
 	if err := caller.Allow(); err != nil {
 		return err
 	}
-	p.caller, p.call.Scopes, p.call.Unavailable = caller, caller.Scopes, caller.Problems
+	p.caller, p.call.Scopes, p.call.Unavailable, p.call.Remote = caller, caller.Scopes, caller.Problems, caller.Life != nil
 	return nil
 }
 
@@ -173,7 +183,7 @@ func checkScope(p *passage) error {
 	}
 	scope := tool.Name(p.tool.GetScope())
 	err := fault.New(fault.Denied, "%s needs the scope %s, which this connection lacks", p.tool.GetName(), scope)
-	if p.caller.Life != nil {
+	if p.call.Remote {
 		return err.WithHint("the operator can connect the client again, with %s in `adminctl connect --scopes`", scope)
 	}
 	return err.WithHint("the operator can add %s to --scopes in the client's configuration", scope)
@@ -237,7 +247,7 @@ func (e *executor) enter(ctx context.Context, p *passage) (err error) {
 	}
 	p.call.Init = func(create func(context.Context, *git.Runner) error) error { return e.initRepository(p, create) }
 	p.call.Dir, p.call.Guard, p.call.Git = p.site.Dir, p.site.Guard, p.site.Git
-	p.call.Launch = p.site.Launcher(slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE), p.call.Grants)
+	p.call.Launch, p.call.Attend = p.site.Launcher(slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE), p.call.Grants)
 	return nil
 }
 
@@ -313,9 +323,13 @@ func handle(ctx context.Context, request any, handler grpc.UnaryHandler) (reply 
 
 // record starts an audit record of the call.
 func (p *passage) record(kind pb.AuditKind) *pb.AuditRecord {
-	return &pb.AuditRecord{
+	record := &pb.AuditRecord{
 		Kind: kind, RequestId: p.call.ID, Caller: p.call.Caller, WorkspaceId: p.call.Workspace.GetId(), Action: p.tool.GetName(),
 	}
+	if p.call.ScheduleID != "" {
+		record.Message = "a run of schedule " + p.call.ScheduleID
+	}
+	return record
 }
 
 func withOutcome(record *pb.AuditRecord, reply proto.Message, err error) *pb.AuditRecord {

@@ -102,8 +102,8 @@ func (e *executor) concludeFiles(attempt *pb.Attempt, outcome workspace.Outcome)
 		e.conclude(attempt, nil, errUntouched, false)
 		return
 	case planned:
-		e.notify(attempt.GetWorkspaceId(), attempt.GetCaller(), fmt.Sprintf(
-			"the executor stopped during %s (%s), and its files have changed since, so it was neither finished nor undone", t.GetName(), attempt.GetRequestId()))
+		e.notify(attempt.GetWorkspaceId(), &pb.Notice{Caller: attempt.GetCaller(), Text: fmt.Sprintf(
+			"the executor stopped during %s (%s), and its files have changed since, so it was neither finished nor undone", t.GetName(), attempt.GetRequestId())})
 	}
 	e.conclude(attempt, nil, errUnknown, true)
 }
@@ -131,8 +131,8 @@ func (e *executor) recoverPush(ctx context.Context, attempt *pb.Attempt) error {
 		defer e.activity.end()
 		switch landed, err := e.askRemote(ctx, attempt); {
 		case err != nil:
-			e.notify(attempt.GetWorkspaceId(), attempt.GetCaller(), fmt.Sprintf(
-				"the executor stopped during git_push (%s), and the remote could not say whether it arrived: %s", attempt.GetRequestId(), fault.From(err).Message))
+			e.notify(attempt.GetWorkspaceId(), &pb.Notice{Caller: attempt.GetCaller(), Text: fmt.Sprintf(
+				"the executor stopped during git_push (%s), and the remote could not say whether it arrived: %s", attempt.GetRequestId(), fault.From(err).Message)})
 			e.conclude(attempt, nil, errUnknown, true)
 		case landed:
 			e.concludeLanded(attempt)

@@ -12,12 +12,11 @@ import (
 	"syscall"
 	"time"
 
-	"paddock/internal/local"
-
 	"google.golang.org/protobuf/proto"
 
 	"paddock/internal/executor/auth"
 	"paddock/internal/fault"
+	"paddock/internal/local"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
 	"paddock/internal/version"

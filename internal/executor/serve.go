@@ -49,7 +49,9 @@ func (e *executor) withTools(server *grpc.Server) *grpc.Server {
 	pb.RegisterContentServiceServer(server, content.Service{})
 	pb.RegisterFindServiceServer(server, find.Service{})
 	pb.RegisterManageServiceServer(server, manage.Service{})
-	pb.RegisterJobServiceServer(server, jobs.Service{Table: e.jobs, Operator: e.operator(), HostDir: e.state.HostJobs(), Current: e.registry.Get})
+	pb.RegisterJobServiceServer(server, e.jobService())
+	pb.RegisterScheduleServiceServer(server, jobs.Schedules{Book: e.schedules, Table: e.jobs})
+	pb.RegisterStateServiceServer(server, e.notes)
 	pb.RegisterGitServiceServer(server, repo.Service{Operator: e.operator()})
 	pb.RegisterRemoteServiceServer(server, e.remotes())
 	return server
@@ -96,8 +98,9 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 			e.sweepGrants(now)
 			e.sweepConnections(now)
 			e.sites.CloseIdle(idleSite)
+			e.runSchedules(now)
 			if e.onDemand {
-				e.activity.stopIfIdle(idleExit, e.jobs.Running)
+				e.activity.stopIfIdle(idleExit, func() int { return e.jobs.Running() + e.waitingSchedules(now) })
 			}
 			if now.Sub(pruned) > time.Hour {
 				pruned = now

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"paddock/internal/ingress"
-
 	"paddock/internal/paths"
 	"paddock/internal/pb"
 	"paddock/internal/tool"

@@ -59,11 +59,15 @@ type Flags interface {
 // Bind declares the flags.
 func (o *Options) Bind(flags Flags) {
 	flags.Func("listen", "listen on `ADDR`, such as 127.0.0.1:7223; a port alone means the loopback", func(text string) (err error) {
-		o.Listen, err = parseListen(text)
+		if o.Listen = (netip.AddrPort{}); text != "" {
+			o.Listen, err = parseListen(text)
+		}
 		return err
 	})
 	flags.Func("public-url", "the `URL` at which clients reach your reverse proxy, such as https://paddock.example.com", func(text string) (err error) {
-		o.PublicURL, err = parseOrigin(text)
+		if o.PublicURL = ""; text != "" {
+			o.PublicURL, err = parseOrigin(text)
+		}
 		return err
 	})
 	flags.Func("trusted-proxy", "believe X-Forwarded-For from the addresses or ranges in `LIST`", func(list string) error {

@@ -3165,6 +3165,603 @@ func (x *StopAnyJobResponse) GetJob() *Job {
 	return nil
 }
 
+type WatchTerminalRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	JobId string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// Zero returns at once.
+	Version       uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	Lease         string `protobuf:"bytes,3,opt,name=lease,proto3" json:"lease,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchTerminalRequest) Reset() {
+	*x = WatchTerminalRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchTerminalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchTerminalRequest) ProtoMessage() {}
+
+func (x *WatchTerminalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchTerminalRequest.ProtoReflect.Descriptor instead.
+func (*WatchTerminalRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *WatchTerminalRequest) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
+}
+
+func (x *WatchTerminalRequest) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *WatchTerminalRequest) GetLease() string {
+	if x != nil {
+		return x.Lease
+	}
+	return ""
+}
+
+type WatchTerminalResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Job     *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Version uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	// With colour codes, and nothing masked.
+	Rows []string `protobuf:"bytes,3,rep,name=rows,proto3" json:"rows,omitempty"`
+	// From 0.
+	CursorRow uint32 `protobuf:"varint,4,opt,name=cursor_row,json=cursorRow,proto3" json:"cursor_row,omitempty"`
+	CursorCol uint32 `protobuf:"varint,5,opt,name=cursor_col,json=cursorCol,proto3" json:"cursor_col,omitempty"`
+	// The program wants the arrow keys in their other form.
+	ApplicationKeys bool `protobuf:"varint,6,opt,name=application_keys,json=applicationKeys,proto3" json:"application_keys,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *WatchTerminalResponse) Reset() {
+	*x = WatchTerminalResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchTerminalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchTerminalResponse) ProtoMessage() {}
+
+func (x *WatchTerminalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchTerminalResponse.ProtoReflect.Descriptor instead.
+func (*WatchTerminalResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *WatchTerminalResponse) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *WatchTerminalResponse) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *WatchTerminalResponse) GetRows() []string {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *WatchTerminalResponse) GetCursorRow() uint32 {
+	if x != nil {
+		return x.CursorRow
+	}
+	return 0
+}
+
+func (x *WatchTerminalResponse) GetCursorCol() uint32 {
+	if x != nil {
+		return x.CursorCol
+	}
+	return 0
+}
+
+func (x *WatchTerminalResponse) GetApplicationKeys() bool {
+	if x != nil {
+		return x.ApplicationKeys
+	}
+	return false
+}
+
+type TakeTerminalRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	JobId         string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeTerminalRequest) Reset() {
+	*x = TakeTerminalRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeTerminalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeTerminalRequest) ProtoMessage() {}
+
+func (x *TakeTerminalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeTerminalRequest.ProtoReflect.Descriptor instead.
+func (*TakeTerminalRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *TakeTerminalRequest) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
+}
+
+type TakeTerminalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lease         string                 `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeTerminalResponse) Reset() {
+	*x = TakeTerminalResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeTerminalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeTerminalResponse) ProtoMessage() {}
+
+func (x *TakeTerminalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeTerminalResponse.ProtoReflect.Descriptor instead.
+func (*TakeTerminalResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *TakeTerminalResponse) GetLease() string {
+	if x != nil {
+		return x.Lease
+	}
+	return ""
+}
+
+type UseTerminalRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	JobId         string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	Lease         string                 `protobuf:"bytes,2,opt,name=lease,proto3" json:"lease,omitempty"`
+	Typed         []byte                 `protobuf:"bytes,3,opt,name=typed,proto3" json:"typed,omitempty"`
+	Cols          uint32                 `protobuf:"varint,4,opt,name=cols,proto3" json:"cols,omitempty"`
+	Rows          uint32                 `protobuf:"varint,5,opt,name=rows,proto3" json:"rows,omitempty"`
+	Release       bool                   `protobuf:"varint,6,opt,name=release,proto3" json:"release,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UseTerminalRequest) Reset() {
+	*x = UseTerminalRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UseTerminalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UseTerminalRequest) ProtoMessage() {}
+
+func (x *UseTerminalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UseTerminalRequest.ProtoReflect.Descriptor instead.
+func (*UseTerminalRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *UseTerminalRequest) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
+}
+
+func (x *UseTerminalRequest) GetLease() string {
+	if x != nil {
+		return x.Lease
+	}
+	return ""
+}
+
+func (x *UseTerminalRequest) GetTyped() []byte {
+	if x != nil {
+		return x.Typed
+	}
+	return nil
+}
+
+func (x *UseTerminalRequest) GetCols() uint32 {
+	if x != nil {
+		return x.Cols
+	}
+	return 0
+}
+
+func (x *UseTerminalRequest) GetRows() uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *UseTerminalRequest) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
+}
+
+type UseTerminalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UseTerminalResponse) Reset() {
+	*x = UseTerminalResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[64]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UseTerminalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UseTerminalResponse) ProtoMessage() {}
+
+func (x *UseTerminalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[64]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UseTerminalResponse.ProtoReflect.Descriptor instead.
+func (*UseTerminalResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{64}
+}
+
+type ListSchedulesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSchedulesRequest) Reset() {
+	*x = ListSchedulesRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[65]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSchedulesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSchedulesRequest) ProtoMessage() {}
+
+func (x *ListSchedulesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[65]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSchedulesRequest.ProtoReflect.Descriptor instead.
+func (*ListSchedulesRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{65}
+}
+
+type ListSchedulesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without their whole commands.
+	Schedules     []*Schedule `protobuf:"bytes,1,rep,name=schedules,proto3" json:"schedules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSchedulesResponse) Reset() {
+	*x = ListSchedulesResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSchedulesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSchedulesResponse) ProtoMessage() {}
+
+func (x *ListSchedulesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSchedulesResponse.ProtoReflect.Descriptor instead.
+func (*ListSchedulesResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{66}
+}
+
+func (x *ListSchedulesResponse) GetSchedules() []*Schedule {
+	if x != nil {
+		return x.Schedules
+	}
+	return nil
+}
+
+type RemoveScheduleRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveScheduleRequest) Reset() {
+	*x = RemoveScheduleRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveScheduleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveScheduleRequest) ProtoMessage() {}
+
+func (x *RemoveScheduleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveScheduleRequest.ProtoReflect.Descriptor instead.
+func (*RemoveScheduleRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{67}
+}
+
+func (x *RemoveScheduleRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type RemoveScheduleResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveScheduleResponse) Reset() {
+	*x = RemoveScheduleResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[68]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveScheduleResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveScheduleResponse) ProtoMessage() {}
+
+func (x *RemoveScheduleResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[68]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveScheduleResponse.ProtoReflect.Descriptor instead.
+func (*RemoveScheduleResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{68}
+}
+
+type ResumeScheduleRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeScheduleRequest) Reset() {
+	*x = ResumeScheduleRequest{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[69]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeScheduleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeScheduleRequest) ProtoMessage() {}
+
+func (x *ResumeScheduleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[69]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeScheduleRequest.ProtoReflect.Descriptor instead.
+func (*ResumeScheduleRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{69}
+}
+
+func (x *ResumeScheduleRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type ResumeScheduleResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeScheduleResponse) Reset() {
+	*x = ResumeScheduleResponse{}
+	mi := &file_paddock_v1_admin_proto_msgTypes[70]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeScheduleResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeScheduleResponse) ProtoMessage() {}
+
+func (x *ResumeScheduleResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_admin_proto_msgTypes[70]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeScheduleResponse.ProtoReflect.Descriptor instead.
+func (*ResumeScheduleResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{70}
+}
+
 type AuditFilter struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Workspace     string                 `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
@@ -3179,7 +3776,7 @@ type AuditFilter struct {
 
 func (x *AuditFilter) Reset() {
 	*x = AuditFilter{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[59]
+	mi := &file_paddock_v1_admin_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3191,7 +3788,7 @@ func (x *AuditFilter) String() string {
 func (*AuditFilter) ProtoMessage() {}
 
 func (x *AuditFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[59]
+	mi := &file_paddock_v1_admin_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3204,7 +3801,7 @@ func (x *AuditFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditFilter.ProtoReflect.Descriptor instead.
 func (*AuditFilter) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{59}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *AuditFilter) GetWorkspace() string {
@@ -3264,7 +3861,7 @@ type ReadAuditRequest struct {
 
 func (x *ReadAuditRequest) Reset() {
 	*x = ReadAuditRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[60]
+	mi := &file_paddock_v1_admin_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3276,7 +3873,7 @@ func (x *ReadAuditRequest) String() string {
 func (*ReadAuditRequest) ProtoMessage() {}
 
 func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[60]
+	mi := &file_paddock_v1_admin_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3289,7 +3886,7 @@ func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditRequest.ProtoReflect.Descriptor instead.
 func (*ReadAuditRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{60}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ReadAuditRequest) GetFilter() *AuditFilter {
@@ -3333,7 +3930,7 @@ type ReadAuditResponse struct {
 
 func (x *ReadAuditResponse) Reset() {
 	*x = ReadAuditResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[61]
+	mi := &file_paddock_v1_admin_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3345,7 +3942,7 @@ func (x *ReadAuditResponse) String() string {
 func (*ReadAuditResponse) ProtoMessage() {}
 
 func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[61]
+	mi := &file_paddock_v1_admin_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3358,7 +3955,7 @@ func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditResponse.ProtoReflect.Descriptor instead.
 func (*ReadAuditResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{61}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *ReadAuditResponse) GetEntries() []*AuditEntry {
@@ -3394,7 +3991,7 @@ type VerifyAuditRequest struct {
 
 func (x *VerifyAuditRequest) Reset() {
 	*x = VerifyAuditRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[62]
+	mi := &file_paddock_v1_admin_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3406,7 +4003,7 @@ func (x *VerifyAuditRequest) String() string {
 func (*VerifyAuditRequest) ProtoMessage() {}
 
 func (x *VerifyAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[62]
+	mi := &file_paddock_v1_admin_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3419,7 +4016,7 @@ func (x *VerifyAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyAuditRequest.ProtoReflect.Descriptor instead.
 func (*VerifyAuditRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{62}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *VerifyAuditRequest) GetHash() string {
@@ -3448,7 +4045,7 @@ type VerifyAuditResponse struct {
 
 func (x *VerifyAuditResponse) Reset() {
 	*x = VerifyAuditResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[63]
+	mi := &file_paddock_v1_admin_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3460,7 +4057,7 @@ func (x *VerifyAuditResponse) String() string {
 func (*VerifyAuditResponse) ProtoMessage() {}
 
 func (x *VerifyAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[63]
+	mi := &file_paddock_v1_admin_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3473,7 +4070,7 @@ func (x *VerifyAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyAuditResponse.ProtoReflect.Descriptor instead.
 func (*VerifyAuditResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{63}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *VerifyAuditResponse) GetRecords() uint64 {
@@ -3513,7 +4110,7 @@ type Passphrase struct {
 
 func (x *Passphrase) Reset() {
 	*x = Passphrase{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[64]
+	mi := &file_paddock_v1_admin_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3525,7 +4122,7 @@ func (x *Passphrase) String() string {
 func (*Passphrase) ProtoMessage() {}
 
 func (x *Passphrase) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[64]
+	mi := &file_paddock_v1_admin_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3538,7 +4135,7 @@ func (x *Passphrase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Passphrase.ProtoReflect.Descriptor instead.
 func (*Passphrase) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{64}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *Passphrase) GetSalt() []byte {
@@ -3595,7 +4192,7 @@ var File_paddock_v1_admin_proto protoreflect.FileDescriptor
 const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/admin.proto\x12\n" +
-	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
+	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x19paddock/v1/schedule.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
 	"\x10GetStatusRequest\"\x9d\x04\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x10\n" +
@@ -3807,7 +4404,41 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x11StopAnyJobRequest\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\"7\n" +
 	"\x12StopAnyJobResponse\x12!\n" +
-	"\x03job\x18\x01 \x01(\v2\x0f.paddock.v1.JobR\x03job\"\xe0\x01\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.paddock.v1.JobR\x03job\"]\n" +
+	"\x14WatchTerminalRequest\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x14\n" +
+	"\x05lease\x18\x03 \x01(\tR\x05lease\"\xd1\x01\n" +
+	"\x15WatchTerminalResponse\x12!\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.paddock.v1.JobR\x03job\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
+	"\x04rows\x18\x03 \x03(\tR\x04rows\x12\x1d\n" +
+	"\n" +
+	"cursor_row\x18\x04 \x01(\rR\tcursorRow\x12\x1d\n" +
+	"\n" +
+	"cursor_col\x18\x05 \x01(\rR\tcursorCol\x12)\n" +
+	"\x10application_keys\x18\x06 \x01(\bR\x0fapplicationKeys\",\n" +
+	"\x13TakeTerminalRequest\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\tR\x05jobId\",\n" +
+	"\x14TakeTerminalResponse\x12\x14\n" +
+	"\x05lease\x18\x01 \x01(\tR\x05lease\"\x99\x01\n" +
+	"\x12UseTerminalRequest\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x14\n" +
+	"\x05lease\x18\x02 \x01(\tR\x05lease\x12\x14\n" +
+	"\x05typed\x18\x03 \x01(\fR\x05typed\x12\x12\n" +
+	"\x04cols\x18\x04 \x01(\rR\x04cols\x12\x12\n" +
+	"\x04rows\x18\x05 \x01(\rR\x04rows\x12\x18\n" +
+	"\arelease\x18\x06 \x01(\bR\arelease\"\x15\n" +
+	"\x13UseTerminalResponse\"\x16\n" +
+	"\x14ListSchedulesRequest\"K\n" +
+	"\x15ListSchedulesResponse\x122\n" +
+	"\tschedules\x18\x01 \x03(\v2\x14.paddock.v1.ScheduleR\tschedules\"'\n" +
+	"\x15RemoveScheduleRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x18\n" +
+	"\x16RemoveScheduleResponse\"'\n" +
+	"\x15ResumeScheduleRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x18\n" +
+	"\x16ResumeScheduleResponse\"\xe0\x01\n" +
 	"\vAuditFilter\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x16\n" +
 	"\x06action\x18\x02 \x01(\tR\x06action\x12\x16\n" +
@@ -3849,7 +4480,7 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tHEALTH_OK\x10\x01\x12\x12\n" +
 	"\x0eHEALTH_WARNING\x10\x02\x12\x11\n" +
-	"\rHEALTH_FAILED\x10\x032\x9f\x14\n" +
+	"\rHEALTH_FAILED\x10\x032\xc4\x18\n" +
 	"\fAdminService\x12N\n" +
 	"\tGetStatus\x12\x1c.paddock.v1.GetStatusRequest\x1a\x1d.paddock.v1.GetStatusResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
 	"\bDiagnose\x12\x1b.paddock.v1.DiagnoseRequest\x1a\x1c.paddock.v1.DiagnoseResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
@@ -3880,7 +4511,13 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\vGetActivity\x12\x1e.paddock.v1.GetActivityRequest\x1a\x1f.paddock.v1.GetActivityResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
 	"\vListAllJobs\x12\x1e.paddock.v1.ListAllJobsRequest\x1a\x1f.paddock.v1.ListAllJobsResponse\"\x04\xc8\xf3\x18\x01\x12Q\n" +
 	"\n" +
-	"StopAnyJob\x12\x1d.paddock.v1.StopAnyJobRequest\x1a\x1e.paddock.v1.StopAnyJobResponse\"\x04\xc8\xf3\x18\x02\x12N\n" +
+	"StopAnyJob\x12\x1d.paddock.v1.StopAnyJobRequest\x1a\x1e.paddock.v1.StopAnyJobResponse\"\x04\xc8\xf3\x18\x02\x12Z\n" +
+	"\rWatchTerminal\x12 .paddock.v1.WatchTerminalRequest\x1a!.paddock.v1.WatchTerminalResponse\"\x04\xc8\xf3\x18\x01\x12W\n" +
+	"\fTakeTerminal\x12\x1f.paddock.v1.TakeTerminalRequest\x1a .paddock.v1.TakeTerminalResponse\"\x04\xc8\xf3\x18\x03\x12T\n" +
+	"\vUseTerminal\x12\x1e.paddock.v1.UseTerminalRequest\x1a\x1f.paddock.v1.UseTerminalResponse\"\x04\xc8\xf3\x18\x05\x12Z\n" +
+	"\rListSchedules\x12 .paddock.v1.ListSchedulesRequest\x1a!.paddock.v1.ListSchedulesResponse\"\x04\xc8\xf3\x18\x01\x12]\n" +
+	"\x0eRemoveSchedule\x12!.paddock.v1.RemoveScheduleRequest\x1a\".paddock.v1.RemoveScheduleResponse\"\x04\xc8\xf3\x18\x02\x12]\n" +
+	"\x0eResumeSchedule\x12!.paddock.v1.ResumeScheduleRequest\x1a\".paddock.v1.ResumeScheduleResponse\"\x04\xc8\xf3\x18\x03\x12N\n" +
 	"\tReadAudit\x12\x1c.paddock.v1.ReadAuditRequest\x1a\x1d.paddock.v1.ReadAuditResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
 	"\vVerifyAudit\x12\x1e.paddock.v1.VerifyAuditRequest\x1a\x1f.paddock.v1.VerifyAuditResponse\"\x04\xc8\xf3\x18\x01B\x15Z\x13paddock/internal/pbb\x06proto3"
 
@@ -3897,7 +4534,7 @@ func file_paddock_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_paddock_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_paddock_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 65)
+var file_paddock_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 77)
 var file_paddock_v1_admin_proto_goTypes = []any{
 	(Health)(0),                          // 0: paddock.v1.Health
 	(*GetStatusRequest)(nil),             // 1: paddock.v1.GetStatusRequest
@@ -3959,146 +4596,173 @@ var file_paddock_v1_admin_proto_goTypes = []any{
 	(*ListAllJobsResponse)(nil),          // 57: paddock.v1.ListAllJobsResponse
 	(*StopAnyJobRequest)(nil),            // 58: paddock.v1.StopAnyJobRequest
 	(*StopAnyJobResponse)(nil),           // 59: paddock.v1.StopAnyJobResponse
-	(*AuditFilter)(nil),                  // 60: paddock.v1.AuditFilter
-	(*ReadAuditRequest)(nil),             // 61: paddock.v1.ReadAuditRequest
-	(*ReadAuditResponse)(nil),            // 62: paddock.v1.ReadAuditResponse
-	(*VerifyAuditRequest)(nil),           // 63: paddock.v1.VerifyAuditRequest
-	(*VerifyAuditResponse)(nil),          // 64: paddock.v1.VerifyAuditResponse
-	(*Passphrase)(nil),                   // 65: paddock.v1.Passphrase
-	(*timestamppb.Timestamp)(nil),        // 66: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),          // 67: google.protobuf.Duration
-	(*Limits)(nil),                       // 68: paddock.v1.Limits
-	(*Rule)(nil),                         // 69: paddock.v1.Rule
-	(*Forward)(nil),                      // 70: paddock.v1.Forward
-	(*Workspace)(nil),                    // 71: paddock.v1.Workspace
-	(*Quarantined)(nil),                  // 72: paddock.v1.Quarantined
-	(*Notice)(nil),                       // 73: paddock.v1.Notice
-	(GrantKind)(0),                       // 74: paddock.v1.GrantKind
-	(*Param)(nil),                        // 75: paddock.v1.Param
-	(*Term)(nil),                         // 76: paddock.v1.Term
-	(*Grant)(nil),                        // 77: paddock.v1.Grant
-	(*ApprovalRequest)(nil),              // 78: paddock.v1.ApprovalRequest
-	(Scope)(0),                           // 79: paddock.v1.Scope
-	(*Connection)(nil),                   // 80: paddock.v1.Connection
-	(*RemoteSettings)(nil),               // 81: paddock.v1.RemoteSettings
-	(*Job)(nil),                          // 82: paddock.v1.Job
-	(*AuditEntry)(nil),                   // 83: paddock.v1.AuditEntry
+	(*WatchTerminalRequest)(nil),         // 60: paddock.v1.WatchTerminalRequest
+	(*WatchTerminalResponse)(nil),        // 61: paddock.v1.WatchTerminalResponse
+	(*TakeTerminalRequest)(nil),          // 62: paddock.v1.TakeTerminalRequest
+	(*TakeTerminalResponse)(nil),         // 63: paddock.v1.TakeTerminalResponse
+	(*UseTerminalRequest)(nil),           // 64: paddock.v1.UseTerminalRequest
+	(*UseTerminalResponse)(nil),          // 65: paddock.v1.UseTerminalResponse
+	(*ListSchedulesRequest)(nil),         // 66: paddock.v1.ListSchedulesRequest
+	(*ListSchedulesResponse)(nil),        // 67: paddock.v1.ListSchedulesResponse
+	(*RemoveScheduleRequest)(nil),        // 68: paddock.v1.RemoveScheduleRequest
+	(*RemoveScheduleResponse)(nil),       // 69: paddock.v1.RemoveScheduleResponse
+	(*ResumeScheduleRequest)(nil),        // 70: paddock.v1.ResumeScheduleRequest
+	(*ResumeScheduleResponse)(nil),       // 71: paddock.v1.ResumeScheduleResponse
+	(*AuditFilter)(nil),                  // 72: paddock.v1.AuditFilter
+	(*ReadAuditRequest)(nil),             // 73: paddock.v1.ReadAuditRequest
+	(*ReadAuditResponse)(nil),            // 74: paddock.v1.ReadAuditResponse
+	(*VerifyAuditRequest)(nil),           // 75: paddock.v1.VerifyAuditRequest
+	(*VerifyAuditResponse)(nil),          // 76: paddock.v1.VerifyAuditResponse
+	(*Passphrase)(nil),                   // 77: paddock.v1.Passphrase
+	(*timestamppb.Timestamp)(nil),        // 78: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),          // 79: google.protobuf.Duration
+	(*Limits)(nil),                       // 80: paddock.v1.Limits
+	(*Rule)(nil),                         // 81: paddock.v1.Rule
+	(*Forward)(nil),                      // 82: paddock.v1.Forward
+	(*Workspace)(nil),                    // 83: paddock.v1.Workspace
+	(*Quarantined)(nil),                  // 84: paddock.v1.Quarantined
+	(*Notice)(nil),                       // 85: paddock.v1.Notice
+	(GrantKind)(0),                       // 86: paddock.v1.GrantKind
+	(*Param)(nil),                        // 87: paddock.v1.Param
+	(*Term)(nil),                         // 88: paddock.v1.Term
+	(*Grant)(nil),                        // 89: paddock.v1.Grant
+	(*ApprovalRequest)(nil),              // 90: paddock.v1.ApprovalRequest
+	(Scope)(0),                           // 91: paddock.v1.Scope
+	(*Connection)(nil),                   // 92: paddock.v1.Connection
+	(*RemoteSettings)(nil),               // 93: paddock.v1.RemoteSettings
+	(*Job)(nil),                          // 94: paddock.v1.Job
+	(*Schedule)(nil),                     // 95: paddock.v1.Schedule
+	(*AuditEntry)(nil),                   // 96: paddock.v1.AuditEntry
 }
 var file_paddock_v1_admin_proto_depIdxs = []int32{
-	66, // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
+	78, // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
 	5,  // 1: paddock.v1.DiagnoseResponse.checks:type_name -> paddock.v1.Check
 	0,  // 2: paddock.v1.Check.health:type_name -> paddock.v1.Health
-	67, // 3: paddock.v1.SettingsChange.expires_in:type_name -> google.protobuf.Duration
-	68, // 4: paddock.v1.SettingsChange.limits:type_name -> paddock.v1.Limits
-	69, // 5: paddock.v1.SettingsChange.rules:type_name -> paddock.v1.Rule
-	69, // 6: paddock.v1.SettingsChange.drop_rules:type_name -> paddock.v1.Rule
-	70, // 7: paddock.v1.SettingsChange.forward:type_name -> paddock.v1.Forward
+	79, // 3: paddock.v1.SettingsChange.expires_in:type_name -> google.protobuf.Duration
+	80, // 4: paddock.v1.SettingsChange.limits:type_name -> paddock.v1.Limits
+	81, // 5: paddock.v1.SettingsChange.rules:type_name -> paddock.v1.Rule
+	81, // 6: paddock.v1.SettingsChange.drop_rules:type_name -> paddock.v1.Rule
+	82, // 7: paddock.v1.SettingsChange.forward:type_name -> paddock.v1.Forward
 	14, // 8: paddock.v1.AddWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
-	71, // 9: paddock.v1.AddWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	83, // 9: paddock.v1.AddWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
 	14, // 10: paddock.v1.UpdateWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
-	71, // 11: paddock.v1.UpdateWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	71, // 12: paddock.v1.RemoveWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	71, // 13: paddock.v1.ListWorkspacesResponse.workspaces:type_name -> paddock.v1.Workspace
-	71, // 14: paddock.v1.GetWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	72, // 15: paddock.v1.GetWorkspaceResponse.quarantined:type_name -> paddock.v1.Quarantined
-	73, // 16: paddock.v1.GetWorkspaceResponse.notices:type_name -> paddock.v1.Notice
-	72, // 17: paddock.v1.ReleaseFileResponse.file:type_name -> paddock.v1.Quarantined
-	74, // 18: paddock.v1.AddGrantRequest.kind:type_name -> paddock.v1.GrantKind
-	75, // 19: paddock.v1.AddGrantRequest.params:type_name -> paddock.v1.Param
-	76, // 20: paddock.v1.AddGrantRequest.term:type_name -> paddock.v1.Term
-	77, // 21: paddock.v1.AddGrantResponse.grant:type_name -> paddock.v1.Grant
-	77, // 22: paddock.v1.ListGrantsResponse.grants:type_name -> paddock.v1.Grant
-	77, // 23: paddock.v1.RevokeGrantResponse.grant:type_name -> paddock.v1.Grant
-	78, // 24: paddock.v1.ListRequestsResponse.requests:type_name -> paddock.v1.ApprovalRequest
-	76, // 25: paddock.v1.ApproveRequest.term:type_name -> paddock.v1.Term
-	77, // 26: paddock.v1.ApproveResponse.grant:type_name -> paddock.v1.Grant
-	78, // 27: paddock.v1.DenyResponse.request:type_name -> paddock.v1.ApprovalRequest
-	79, // 28: paddock.v1.CreatePairingRequest.scopes:type_name -> paddock.v1.Scope
-	80, // 29: paddock.v1.CreatePairingResponse.connection:type_name -> paddock.v1.Connection
-	66, // 30: paddock.v1.CreatePairingResponse.expires:type_name -> google.protobuf.Timestamp
-	80, // 31: paddock.v1.ListConnectionsResponse.connections:type_name -> paddock.v1.Connection
-	80, // 32: paddock.v1.RevokeConnectionResponse.connection:type_name -> paddock.v1.Connection
-	81, // 33: paddock.v1.GetRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
-	67, // 34: paddock.v1.UpdateRemoteSettingsRequest.access_lifetime:type_name -> google.protobuf.Duration
-	67, // 35: paddock.v1.UpdateRemoteSettingsRequest.refresh_grace:type_name -> google.protobuf.Duration
-	81, // 36: paddock.v1.UpdateRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
+	83, // 11: paddock.v1.UpdateWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	83, // 12: paddock.v1.RemoveWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	83, // 13: paddock.v1.ListWorkspacesResponse.workspaces:type_name -> paddock.v1.Workspace
+	83, // 14: paddock.v1.GetWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	84, // 15: paddock.v1.GetWorkspaceResponse.quarantined:type_name -> paddock.v1.Quarantined
+	85, // 16: paddock.v1.GetWorkspaceResponse.notices:type_name -> paddock.v1.Notice
+	84, // 17: paddock.v1.ReleaseFileResponse.file:type_name -> paddock.v1.Quarantined
+	86, // 18: paddock.v1.AddGrantRequest.kind:type_name -> paddock.v1.GrantKind
+	87, // 19: paddock.v1.AddGrantRequest.params:type_name -> paddock.v1.Param
+	88, // 20: paddock.v1.AddGrantRequest.term:type_name -> paddock.v1.Term
+	89, // 21: paddock.v1.AddGrantResponse.grant:type_name -> paddock.v1.Grant
+	89, // 22: paddock.v1.ListGrantsResponse.grants:type_name -> paddock.v1.Grant
+	89, // 23: paddock.v1.RevokeGrantResponse.grant:type_name -> paddock.v1.Grant
+	90, // 24: paddock.v1.ListRequestsResponse.requests:type_name -> paddock.v1.ApprovalRequest
+	88, // 25: paddock.v1.ApproveRequest.term:type_name -> paddock.v1.Term
+	89, // 26: paddock.v1.ApproveResponse.grant:type_name -> paddock.v1.Grant
+	90, // 27: paddock.v1.DenyResponse.request:type_name -> paddock.v1.ApprovalRequest
+	91, // 28: paddock.v1.CreatePairingRequest.scopes:type_name -> paddock.v1.Scope
+	92, // 29: paddock.v1.CreatePairingResponse.connection:type_name -> paddock.v1.Connection
+	78, // 30: paddock.v1.CreatePairingResponse.expires:type_name -> google.protobuf.Timestamp
+	92, // 31: paddock.v1.ListConnectionsResponse.connections:type_name -> paddock.v1.Connection
+	92, // 32: paddock.v1.RevokeConnectionResponse.connection:type_name -> paddock.v1.Connection
+	93, // 33: paddock.v1.GetRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
+	79, // 34: paddock.v1.UpdateRemoteSettingsRequest.access_lifetime:type_name -> google.protobuf.Duration
+	79, // 35: paddock.v1.UpdateRemoteSettingsRequest.refresh_grace:type_name -> google.protobuf.Duration
+	93, // 36: paddock.v1.UpdateRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
 	55, // 37: paddock.v1.GetActivityResponse.calls:type_name -> paddock.v1.LiveCall
-	82, // 38: paddock.v1.GetActivityResponse.jobs:type_name -> paddock.v1.Job
-	78, // 39: paddock.v1.GetActivityResponse.requests:type_name -> paddock.v1.ApprovalRequest
-	71, // 40: paddock.v1.GetActivityResponse.workspaces:type_name -> paddock.v1.Workspace
-	66, // 41: paddock.v1.LiveCall.started:type_name -> google.protobuf.Timestamp
-	82, // 42: paddock.v1.ListAllJobsResponse.jobs:type_name -> paddock.v1.Job
-	82, // 43: paddock.v1.StopAnyJobResponse.job:type_name -> paddock.v1.Job
-	66, // 44: paddock.v1.AuditFilter.since:type_name -> google.protobuf.Timestamp
-	66, // 45: paddock.v1.AuditFilter.until:type_name -> google.protobuf.Timestamp
-	60, // 46: paddock.v1.ReadAuditRequest.filter:type_name -> paddock.v1.AuditFilter
-	83, // 47: paddock.v1.ReadAuditResponse.entries:type_name -> paddock.v1.AuditEntry
-	66, // 48: paddock.v1.Passphrase.last_failure:type_name -> google.protobuf.Timestamp
-	1,  // 49: paddock.v1.AdminService.GetStatus:input_type -> paddock.v1.GetStatusRequest
-	3,  // 50: paddock.v1.AdminService.Diagnose:input_type -> paddock.v1.DiagnoseRequest
-	6,  // 51: paddock.v1.AdminService.Shutdown:input_type -> paddock.v1.ShutdownRequest
-	8,  // 52: paddock.v1.AdminService.Kill:input_type -> paddock.v1.KillRequest
-	10, // 53: paddock.v1.AdminService.Resume:input_type -> paddock.v1.ResumeRequest
-	12, // 54: paddock.v1.AdminService.SetPassphrase:input_type -> paddock.v1.SetPassphraseRequest
-	15, // 55: paddock.v1.AdminService.AddWorkspace:input_type -> paddock.v1.AddWorkspaceRequest
-	17, // 56: paddock.v1.AdminService.UpdateWorkspace:input_type -> paddock.v1.UpdateWorkspaceRequest
-	19, // 57: paddock.v1.AdminService.RemoveWorkspace:input_type -> paddock.v1.RemoveWorkspaceRequest
-	21, // 58: paddock.v1.AdminService.ListWorkspaces:input_type -> paddock.v1.ListWorkspacesRequest
-	23, // 59: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
-	25, // 60: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
-	27, // 61: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
-	29, // 62: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
-	31, // 63: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
-	33, // 64: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
-	35, // 65: paddock.v1.AdminService.ListRequests:input_type -> paddock.v1.ListRequestsRequest
-	37, // 66: paddock.v1.AdminService.Approve:input_type -> paddock.v1.ApproveRequest
-	39, // 67: paddock.v1.AdminService.Deny:input_type -> paddock.v1.DenyRequest
-	41, // 68: paddock.v1.AdminService.CreatePairing:input_type -> paddock.v1.CreatePairingRequest
-	43, // 69: paddock.v1.AdminService.ListConnections:input_type -> paddock.v1.ListConnectionsRequest
-	45, // 70: paddock.v1.AdminService.RevokeConnection:input_type -> paddock.v1.RevokeConnectionRequest
-	47, // 71: paddock.v1.AdminService.GetRemoteSettings:input_type -> paddock.v1.GetRemoteSettingsRequest
-	49, // 72: paddock.v1.AdminService.UpdateRemoteSettings:input_type -> paddock.v1.UpdateRemoteSettingsRequest
-	51, // 73: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
-	53, // 74: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
-	56, // 75: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
-	58, // 76: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
-	61, // 77: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
-	63, // 78: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
-	2,  // 79: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
-	4,  // 80: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
-	7,  // 81: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
-	9,  // 82: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
-	11, // 83: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
-	13, // 84: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
-	16, // 85: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
-	18, // 86: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
-	20, // 87: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
-	22, // 88: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
-	24, // 89: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
-	26, // 90: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
-	28, // 91: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
-	30, // 92: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
-	32, // 93: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
-	34, // 94: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
-	36, // 95: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
-	38, // 96: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
-	40, // 97: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
-	42, // 98: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
-	44, // 99: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
-	46, // 100: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
-	48, // 101: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
-	50, // 102: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
-	52, // 103: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
-	54, // 104: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
-	57, // 105: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
-	59, // 106: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
-	62, // 107: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
-	64, // 108: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
-	79, // [79:109] is the sub-list for method output_type
-	49, // [49:79] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	94, // 38: paddock.v1.GetActivityResponse.jobs:type_name -> paddock.v1.Job
+	90, // 39: paddock.v1.GetActivityResponse.requests:type_name -> paddock.v1.ApprovalRequest
+	83, // 40: paddock.v1.GetActivityResponse.workspaces:type_name -> paddock.v1.Workspace
+	78, // 41: paddock.v1.LiveCall.started:type_name -> google.protobuf.Timestamp
+	94, // 42: paddock.v1.ListAllJobsResponse.jobs:type_name -> paddock.v1.Job
+	94, // 43: paddock.v1.StopAnyJobResponse.job:type_name -> paddock.v1.Job
+	94, // 44: paddock.v1.WatchTerminalResponse.job:type_name -> paddock.v1.Job
+	95, // 45: paddock.v1.ListSchedulesResponse.schedules:type_name -> paddock.v1.Schedule
+	78, // 46: paddock.v1.AuditFilter.since:type_name -> google.protobuf.Timestamp
+	78, // 47: paddock.v1.AuditFilter.until:type_name -> google.protobuf.Timestamp
+	72, // 48: paddock.v1.ReadAuditRequest.filter:type_name -> paddock.v1.AuditFilter
+	96, // 49: paddock.v1.ReadAuditResponse.entries:type_name -> paddock.v1.AuditEntry
+	78, // 50: paddock.v1.Passphrase.last_failure:type_name -> google.protobuf.Timestamp
+	1,  // 51: paddock.v1.AdminService.GetStatus:input_type -> paddock.v1.GetStatusRequest
+	3,  // 52: paddock.v1.AdminService.Diagnose:input_type -> paddock.v1.DiagnoseRequest
+	6,  // 53: paddock.v1.AdminService.Shutdown:input_type -> paddock.v1.ShutdownRequest
+	8,  // 54: paddock.v1.AdminService.Kill:input_type -> paddock.v1.KillRequest
+	10, // 55: paddock.v1.AdminService.Resume:input_type -> paddock.v1.ResumeRequest
+	12, // 56: paddock.v1.AdminService.SetPassphrase:input_type -> paddock.v1.SetPassphraseRequest
+	15, // 57: paddock.v1.AdminService.AddWorkspace:input_type -> paddock.v1.AddWorkspaceRequest
+	17, // 58: paddock.v1.AdminService.UpdateWorkspace:input_type -> paddock.v1.UpdateWorkspaceRequest
+	19, // 59: paddock.v1.AdminService.RemoveWorkspace:input_type -> paddock.v1.RemoveWorkspaceRequest
+	21, // 60: paddock.v1.AdminService.ListWorkspaces:input_type -> paddock.v1.ListWorkspacesRequest
+	23, // 61: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
+	25, // 62: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
+	27, // 63: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
+	29, // 64: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
+	31, // 65: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
+	33, // 66: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
+	35, // 67: paddock.v1.AdminService.ListRequests:input_type -> paddock.v1.ListRequestsRequest
+	37, // 68: paddock.v1.AdminService.Approve:input_type -> paddock.v1.ApproveRequest
+	39, // 69: paddock.v1.AdminService.Deny:input_type -> paddock.v1.DenyRequest
+	41, // 70: paddock.v1.AdminService.CreatePairing:input_type -> paddock.v1.CreatePairingRequest
+	43, // 71: paddock.v1.AdminService.ListConnections:input_type -> paddock.v1.ListConnectionsRequest
+	45, // 72: paddock.v1.AdminService.RevokeConnection:input_type -> paddock.v1.RevokeConnectionRequest
+	47, // 73: paddock.v1.AdminService.GetRemoteSettings:input_type -> paddock.v1.GetRemoteSettingsRequest
+	49, // 74: paddock.v1.AdminService.UpdateRemoteSettings:input_type -> paddock.v1.UpdateRemoteSettingsRequest
+	51, // 75: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
+	53, // 76: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
+	56, // 77: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
+	58, // 78: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
+	60, // 79: paddock.v1.AdminService.WatchTerminal:input_type -> paddock.v1.WatchTerminalRequest
+	62, // 80: paddock.v1.AdminService.TakeTerminal:input_type -> paddock.v1.TakeTerminalRequest
+	64, // 81: paddock.v1.AdminService.UseTerminal:input_type -> paddock.v1.UseTerminalRequest
+	66, // 82: paddock.v1.AdminService.ListSchedules:input_type -> paddock.v1.ListSchedulesRequest
+	68, // 83: paddock.v1.AdminService.RemoveSchedule:input_type -> paddock.v1.RemoveScheduleRequest
+	70, // 84: paddock.v1.AdminService.ResumeSchedule:input_type -> paddock.v1.ResumeScheduleRequest
+	73, // 85: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
+	75, // 86: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
+	2,  // 87: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
+	4,  // 88: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
+	7,  // 89: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
+	9,  // 90: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
+	11, // 91: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
+	13, // 92: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
+	16, // 93: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
+	18, // 94: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
+	20, // 95: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
+	22, // 96: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
+	24, // 97: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
+	26, // 98: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
+	28, // 99: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
+	30, // 100: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
+	32, // 101: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
+	34, // 102: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
+	36, // 103: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
+	38, // 104: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
+	40, // 105: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
+	42, // 106: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
+	44, // 107: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
+	46, // 108: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
+	48, // 109: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
+	50, // 110: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
+	52, // 111: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
+	54, // 112: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
+	57, // 113: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
+	59, // 114: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
+	61, // 115: paddock.v1.AdminService.WatchTerminal:output_type -> paddock.v1.WatchTerminalResponse
+	63, // 116: paddock.v1.AdminService.TakeTerminal:output_type -> paddock.v1.TakeTerminalResponse
+	65, // 117: paddock.v1.AdminService.UseTerminal:output_type -> paddock.v1.UseTerminalResponse
+	67, // 118: paddock.v1.AdminService.ListSchedules:output_type -> paddock.v1.ListSchedulesResponse
+	69, // 119: paddock.v1.AdminService.RemoveSchedule:output_type -> paddock.v1.RemoveScheduleResponse
+	71, // 120: paddock.v1.AdminService.ResumeSchedule:output_type -> paddock.v1.ResumeScheduleResponse
+	74, // 121: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
+	76, // 122: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
+	87, // [87:123] is the sub-list for method output_type
+	51, // [51:87] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_admin_proto_init() }
@@ -4112,20 +4776,21 @@ func file_paddock_v1_admin_proto_init() {
 	file_paddock_v1_job_proto_init()
 	file_paddock_v1_oauth_proto_init()
 	file_paddock_v1_options_proto_init()
+	file_paddock_v1_schedule_proto_init()
 	file_paddock_v1_workspace_proto_init()
 	file_paddock_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
 	file_paddock_v1_admin_proto_msgTypes[8].OneofWrappers = []any{}
 	file_paddock_v1_admin_proto_msgTypes[13].OneofWrappers = []any{}
 	file_paddock_v1_admin_proto_msgTypes[25].OneofWrappers = []any{}
 	file_paddock_v1_admin_proto_msgTypes[48].OneofWrappers = []any{}
-	file_paddock_v1_admin_proto_msgTypes[63].OneofWrappers = []any{}
+	file_paddock_v1_admin_proto_msgTypes[75].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_admin_proto_rawDesc), len(file_paddock_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   65,
+			NumMessages:   77,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

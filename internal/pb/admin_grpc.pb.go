@@ -47,6 +47,12 @@ const (
 	AdminService_GetActivity_FullMethodName          = "/paddock.v1.AdminService/GetActivity"
 	AdminService_ListAllJobs_FullMethodName          = "/paddock.v1.AdminService/ListAllJobs"
 	AdminService_StopAnyJob_FullMethodName           = "/paddock.v1.AdminService/StopAnyJob"
+	AdminService_WatchTerminal_FullMethodName        = "/paddock.v1.AdminService/WatchTerminal"
+	AdminService_TakeTerminal_FullMethodName         = "/paddock.v1.AdminService/TakeTerminal"
+	AdminService_UseTerminal_FullMethodName          = "/paddock.v1.AdminService/UseTerminal"
+	AdminService_ListSchedules_FullMethodName        = "/paddock.v1.AdminService/ListSchedules"
+	AdminService_RemoveSchedule_FullMethodName       = "/paddock.v1.AdminService/RemoveSchedule"
+	AdminService_ResumeSchedule_FullMethodName       = "/paddock.v1.AdminService/ResumeSchedule"
 	AdminService_ReadAudit_FullMethodName            = "/paddock.v1.AdminService/ReadAudit"
 	AdminService_VerifyAudit_FullMethodName          = "/paddock.v1.AdminService/VerifyAudit"
 )
@@ -100,6 +106,14 @@ type AdminServiceClient interface {
 	GetActivity(ctx context.Context, in *GetActivityRequest, opts ...grpc.CallOption) (*GetActivityResponse, error)
 	ListAllJobs(ctx context.Context, in *ListAllJobsRequest, opts ...grpc.CallOption) (*ListAllJobsResponse, error)
 	StopAnyJob(ctx context.Context, in *StopAnyJobRequest, opts ...grpc.CallOption) (*StopAnyJobResponse, error)
+	// Returns a job's screen once it differs from the version given, or after some seconds.
+	WatchTerminal(ctx context.Context, in *WatchTerminalRequest, opts ...grpc.CallOption) (*WatchTerminalResponse, error)
+	// Keeps the job's caller from typing, for as long as the lease is renewed by WatchTerminal.
+	TakeTerminal(ctx context.Context, in *TakeTerminalRequest, opts ...grpc.CallOption) (*TakeTerminalResponse, error)
+	UseTerminal(ctx context.Context, in *UseTerminalRequest, opts ...grpc.CallOption) (*UseTerminalResponse, error)
+	ListSchedules(ctx context.Context, in *ListSchedulesRequest, opts ...grpc.CallOption) (*ListSchedulesResponse, error)
+	RemoveSchedule(ctx context.Context, in *RemoveScheduleRequest, opts ...grpc.CallOption) (*RemoveScheduleResponse, error)
+	ResumeSchedule(ctx context.Context, in *ResumeScheduleRequest, opts ...grpc.CallOption) (*ResumeScheduleResponse, error)
 	ReadAudit(ctx context.Context, in *ReadAuditRequest, opts ...grpc.CallOption) (*ReadAuditResponse, error)
 	// Fails with `conflict` at the first record that breaks the chain.
 	VerifyAudit(ctx context.Context, in *VerifyAuditRequest, opts ...grpc.CallOption) (*VerifyAuditResponse, error)
@@ -393,6 +407,66 @@ func (c *adminServiceClient) StopAnyJob(ctx context.Context, in *StopAnyJobReque
 	return out, nil
 }
 
+func (c *adminServiceClient) WatchTerminal(ctx context.Context, in *WatchTerminalRequest, opts ...grpc.CallOption) (*WatchTerminalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WatchTerminalResponse)
+	err := c.cc.Invoke(ctx, AdminService_WatchTerminal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) TakeTerminal(ctx context.Context, in *TakeTerminalRequest, opts ...grpc.CallOption) (*TakeTerminalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TakeTerminalResponse)
+	err := c.cc.Invoke(ctx, AdminService_TakeTerminal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) UseTerminal(ctx context.Context, in *UseTerminalRequest, opts ...grpc.CallOption) (*UseTerminalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UseTerminalResponse)
+	err := c.cc.Invoke(ctx, AdminService_UseTerminal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListSchedules(ctx context.Context, in *ListSchedulesRequest, opts ...grpc.CallOption) (*ListSchedulesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSchedulesResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListSchedules_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) RemoveSchedule(ctx context.Context, in *RemoveScheduleRequest, opts ...grpc.CallOption) (*RemoveScheduleResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemoveScheduleResponse)
+	err := c.cc.Invoke(ctx, AdminService_RemoveSchedule_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ResumeSchedule(ctx context.Context, in *ResumeScheduleRequest, opts ...grpc.CallOption) (*ResumeScheduleResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResumeScheduleResponse)
+	err := c.cc.Invoke(ctx, AdminService_ResumeSchedule_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) ReadAudit(ctx context.Context, in *ReadAuditRequest, opts ...grpc.CallOption) (*ReadAuditResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReadAuditResponse)
@@ -462,6 +536,14 @@ type AdminServiceServer interface {
 	GetActivity(context.Context, *GetActivityRequest) (*GetActivityResponse, error)
 	ListAllJobs(context.Context, *ListAllJobsRequest) (*ListAllJobsResponse, error)
 	StopAnyJob(context.Context, *StopAnyJobRequest) (*StopAnyJobResponse, error)
+	// Returns a job's screen once it differs from the version given, or after some seconds.
+	WatchTerminal(context.Context, *WatchTerminalRequest) (*WatchTerminalResponse, error)
+	// Keeps the job's caller from typing, for as long as the lease is renewed by WatchTerminal.
+	TakeTerminal(context.Context, *TakeTerminalRequest) (*TakeTerminalResponse, error)
+	UseTerminal(context.Context, *UseTerminalRequest) (*UseTerminalResponse, error)
+	ListSchedules(context.Context, *ListSchedulesRequest) (*ListSchedulesResponse, error)
+	RemoveSchedule(context.Context, *RemoveScheduleRequest) (*RemoveScheduleResponse, error)
+	ResumeSchedule(context.Context, *ResumeScheduleRequest) (*ResumeScheduleResponse, error)
 	ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error)
 	// Fails with `conflict` at the first record that breaks the chain.
 	VerifyAudit(context.Context, *VerifyAuditRequest) (*VerifyAuditResponse, error)
@@ -557,6 +639,24 @@ func (UnimplementedAdminServiceServer) ListAllJobs(context.Context, *ListAllJobs
 }
 func (UnimplementedAdminServiceServer) StopAnyJob(context.Context, *StopAnyJobRequest) (*StopAnyJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StopAnyJob not implemented")
+}
+func (UnimplementedAdminServiceServer) WatchTerminal(context.Context, *WatchTerminalRequest) (*WatchTerminalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WatchTerminal not implemented")
+}
+func (UnimplementedAdminServiceServer) TakeTerminal(context.Context, *TakeTerminalRequest) (*TakeTerminalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TakeTerminal not implemented")
+}
+func (UnimplementedAdminServiceServer) UseTerminal(context.Context, *UseTerminalRequest) (*UseTerminalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UseTerminal not implemented")
+}
+func (UnimplementedAdminServiceServer) ListSchedules(context.Context, *ListSchedulesRequest) (*ListSchedulesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSchedules not implemented")
+}
+func (UnimplementedAdminServiceServer) RemoveSchedule(context.Context, *RemoveScheduleRequest) (*RemoveScheduleResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveSchedule not implemented")
+}
+func (UnimplementedAdminServiceServer) ResumeSchedule(context.Context, *ResumeScheduleRequest) (*ResumeScheduleResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResumeSchedule not implemented")
 }
 func (UnimplementedAdminServiceServer) ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadAudit not implemented")
@@ -1088,6 +1188,114 @@ func _AdminService_StopAnyJob_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_WatchTerminal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WatchTerminalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).WatchTerminal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_WatchTerminal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).WatchTerminal(ctx, req.(*WatchTerminalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_TakeTerminal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TakeTerminalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).TakeTerminal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_TakeTerminal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).TakeTerminal(ctx, req.(*TakeTerminalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_UseTerminal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UseTerminalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).UseTerminal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_UseTerminal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).UseTerminal(ctx, req.(*UseTerminalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListSchedules_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSchedulesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListSchedules(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListSchedules_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListSchedules(ctx, req.(*ListSchedulesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_RemoveSchedule_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveScheduleRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).RemoveSchedule(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_RemoveSchedule_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).RemoveSchedule(ctx, req.(*RemoveScheduleRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ResumeSchedule_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeScheduleRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ResumeSchedule(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ResumeSchedule_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ResumeSchedule(ctx, req.(*ResumeScheduleRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_ReadAudit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReadAuditRequest)
 	if err := dec(in); err != nil {
@@ -1242,6 +1450,30 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "StopAnyJob",
 			Handler:    _AdminService_StopAnyJob_Handler,
+		},
+		{
+			MethodName: "WatchTerminal",
+			Handler:    _AdminService_WatchTerminal_Handler,
+		},
+		{
+			MethodName: "TakeTerminal",
+			Handler:    _AdminService_TakeTerminal_Handler,
+		},
+		{
+			MethodName: "UseTerminal",
+			Handler:    _AdminService_UseTerminal_Handler,
+		},
+		{
+			MethodName: "ListSchedules",
+			Handler:    _AdminService_ListSchedules_Handler,
+		},
+		{
+			MethodName: "RemoveSchedule",
+			Handler:    _AdminService_RemoveSchedule_Handler,
+		},
+		{
+			MethodName: "ResumeSchedule",
+			Handler:    _AdminService_ResumeSchedule_Handler,
 		},
 		{
 			MethodName: "ReadAudit",

@@ -145,6 +145,10 @@ type RunJobRequest struct {
 	WaitMs *uint32 `protobuf:"varint,7,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
 	// Returns once the output matches this regular expression.
 	Until string `protobuf:"bytes,8,opt,name=until,proto3" json:"until,omitempty"`
+	// Returns once something listens on this port.
+	UntilPort uint32 `protobuf:"varint,11,opt,name=until_port,json=untilPort,proto3" json:"until_port,omitempty"`
+	// Runs it on a terminal, for job_input.
+	Pty bool `protobuf:"varint,12,opt,name=pty,proto3" json:"pty,omitempty"`
 	// trusted-host has no sandbox; the operator enables it.
 	Profile JobProfile `protobuf:"varint,9,opt,name=profile,proto3,enum=paddock.v1.JobProfile" json:"profile,omitempty"`
 	// Runs on this ssh host instead, with the operator's approval.
@@ -243,6 +247,20 @@ func (x *RunJobRequest) GetUntil() string {
 	return ""
 }
 
+func (x *RunJobRequest) GetUntilPort() uint32 {
+	if x != nil {
+		return x.UntilPort
+	}
+	return 0
+}
+
+func (x *RunJobRequest) GetPty() bool {
+	if x != nil {
+		return x.Pty
+	}
+	return false
+}
+
 func (x *RunJobRequest) GetProfile() JobProfile {
 	if x != nil {
 		return x.Profile
@@ -282,11 +300,16 @@ type ReadJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	JobId string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	// A byte offset; negative counts from the end.
-	Cursor        string  `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	WaitMs        *uint32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
-	Until         string  `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
-	MaxBytes      uint32  `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
-	Workspace     string  `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Cursor    string  `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	WaitMs    *uint32 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
+	Until     string  `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
+	UntilPort uint32  `protobuf:"varint,5,opt,name=until_port,json=untilPort,proto3" json:"until_port,omitempty"`
+	// Returns a pty job's screen instead, which until then matches.
+	Screen bool `protobuf:"varint,6,opt,name=screen,proto3" json:"screen,omitempty"`
+	// Keeps escape codes and overwritten text.
+	Raw           bool   `protobuf:"varint,7,opt,name=raw,proto3" json:"raw,omitempty"`
+	MaxBytes      uint32 `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	Workspace     string `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -349,6 +372,27 @@ func (x *ReadJobRequest) GetUntil() string {
 	return ""
 }
 
+func (x *ReadJobRequest) GetUntilPort() uint32 {
+	if x != nil {
+		return x.UntilPort
+	}
+	return 0
+}
+
+func (x *ReadJobRequest) GetScreen() bool {
+	if x != nil {
+		return x.Screen
+	}
+	return false
+}
+
+func (x *ReadJobRequest) GetRaw() bool {
+	if x != nil {
+		return x.Raw
+	}
+	return false
+}
+
 func (x *ReadJobRequest) GetMaxBytes() uint32 {
 	if x != nil {
 		return x.MaxBytes
@@ -359,6 +403,261 @@ func (x *ReadJobRequest) GetMaxBytes() uint32 {
 func (x *ReadJobRequest) GetWorkspace() string {
 	if x != nil {
 		return x.Workspace
+	}
+	return ""
+}
+
+type SendInputRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	JobId string                 `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// A newline is Enter.
+	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// Such as enter, tab, esc, up, pgdown, f1, ctrl-c or alt-x.
+	Keys []string `protobuf:"bytes,3,rep,name=keys,proto3" json:"keys,omitempty"`
+	Eof  bool     `protobuf:"varint,4,opt,name=eof,proto3" json:"eof,omitempty"`
+	// Resizes first; 120 by 32 at the start.
+	Cols      uint32  `protobuf:"varint,5,opt,name=cols,proto3" json:"cols,omitempty"`
+	Rows      uint32  `protobuf:"varint,6,opt,name=rows,proto3" json:"rows,omitempty"`
+	Until     string  `protobuf:"bytes,7,opt,name=until,proto3" json:"until,omitempty"`
+	Screen    bool    `protobuf:"varint,8,opt,name=screen,proto3" json:"screen,omitempty"`
+	WaitMs    *uint32 `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
+	MaxBytes  uint32  `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	Workspace string  `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// A repeat with the same key runs at most once.
+	RequestKey    string `protobuf:"bytes,15,opt,name=request_key,json=requestKey,proto3" json:"request_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SendInputRequest) Reset() {
+	*x = SendInputRequest{}
+	mi := &file_paddock_v1_job_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SendInputRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SendInputRequest) ProtoMessage() {}
+
+func (x *SendInputRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_job_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SendInputRequest.ProtoReflect.Descriptor instead.
+func (*SendInputRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SendInputRequest) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
+}
+
+func (x *SendInputRequest) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *SendInputRequest) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *SendInputRequest) GetEof() bool {
+	if x != nil {
+		return x.Eof
+	}
+	return false
+}
+
+func (x *SendInputRequest) GetCols() uint32 {
+	if x != nil {
+		return x.Cols
+	}
+	return 0
+}
+
+func (x *SendInputRequest) GetRows() uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *SendInputRequest) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
+func (x *SendInputRequest) GetScreen() bool {
+	if x != nil {
+		return x.Screen
+	}
+	return false
+}
+
+func (x *SendInputRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
+	}
+	return 0
+}
+
+func (x *SendInputRequest) GetMaxBytes() uint32 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *SendInputRequest) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *SendInputRequest) GetRequestKey() string {
+	if x != nil {
+		return x.RequestKey
+	}
+	return ""
+}
+
+type RunInShellRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Command string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	// A name, for having several. The one named bash is a bash.
+	Shell string `protobuf:"bytes,2,opt,name=shell,proto3" json:"shell,omitempty"`
+	// Ends that shell first.
+	Reset_    bool    `protobuf:"varint,3,opt,name=reset,proto3" json:"reset,omitempty"`
+	TimeoutMs uint32  `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	Until     string  `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
+	UntilPort uint32  `protobuf:"varint,6,opt,name=until_port,json=untilPort,proto3" json:"until_port,omitempty"`
+	WaitMs    *uint32 `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3,oneof" json:"wait_ms,omitempty"`
+	MaxBytes  uint32  `protobuf:"varint,13,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	Workspace string  `protobuf:"bytes,14,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	// A repeat with the same key runs at most once.
+	RequestKey    string `protobuf:"bytes,15,opt,name=request_key,json=requestKey,proto3" json:"request_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunInShellRequest) Reset() {
+	*x = RunInShellRequest{}
+	mi := &file_paddock_v1_job_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunInShellRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunInShellRequest) ProtoMessage() {}
+
+func (x *RunInShellRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_job_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunInShellRequest.ProtoReflect.Descriptor instead.
+func (*RunInShellRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RunInShellRequest) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *RunInShellRequest) GetShell() string {
+	if x != nil {
+		return x.Shell
+	}
+	return ""
+}
+
+func (x *RunInShellRequest) GetReset_() bool {
+	if x != nil {
+		return x.Reset_
+	}
+	return false
+}
+
+func (x *RunInShellRequest) GetTimeoutMs() uint32 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
+func (x *RunInShellRequest) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
+func (x *RunInShellRequest) GetUntilPort() uint32 {
+	if x != nil {
+		return x.UntilPort
+	}
+	return 0
+}
+
+func (x *RunInShellRequest) GetWaitMs() uint32 {
+	if x != nil && x.WaitMs != nil {
+		return *x.WaitMs
+	}
+	return 0
+}
+
+func (x *RunInShellRequest) GetMaxBytes() uint32 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *RunInShellRequest) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *RunInShellRequest) GetRequestKey() string {
+	if x != nil {
+		return x.RequestKey
 	}
 	return ""
 }
@@ -376,7 +675,7 @@ type StopJobRequest struct {
 
 func (x *StopJobRequest) Reset() {
 	*x = StopJobRequest{}
-	mi := &file_paddock_v1_job_proto_msgTypes[2]
+	mi := &file_paddock_v1_job_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -388,7 +687,7 @@ func (x *StopJobRequest) String() string {
 func (*StopJobRequest) ProtoMessage() {}
 
 func (x *StopJobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_job_proto_msgTypes[2]
+	mi := &file_paddock_v1_job_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -401,7 +700,7 @@ func (x *StopJobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopJobRequest.ProtoReflect.Descriptor instead.
 func (*StopJobRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_job_proto_rawDescGZIP(), []int{2}
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StopJobRequest) GetJobId() string {
@@ -446,7 +745,7 @@ type BlockedHost struct {
 
 func (x *BlockedHost) Reset() {
 	*x = BlockedHost{}
-	mi := &file_paddock_v1_job_proto_msgTypes[3]
+	mi := &file_paddock_v1_job_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -458,7 +757,7 @@ func (x *BlockedHost) String() string {
 func (*BlockedHost) ProtoMessage() {}
 
 func (x *BlockedHost) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_job_proto_msgTypes[3]
+	mi := &file_paddock_v1_job_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -471,7 +770,7 @@ func (x *BlockedHost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockedHost.ProtoReflect.Descriptor instead.
 func (*BlockedHost) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_job_proto_rawDescGZIP(), []int{3}
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BlockedHost) GetHost() string {
@@ -504,7 +803,13 @@ type JobReply struct {
 	// One of these two is set for a job outside the sandbox.
 	Profile JobProfile `protobuf:"varint,12,opt,name=profile,proto3,enum=paddock.v1.JobProfile" json:"profile,omitempty"`
 	Host    string     `protobuf:"bytes,13,opt,name=host,proto3" json:"host,omitempty"`
-	// Whether the output matched until; unset without one.
+	// A shell's directory after its command, and whether the shell is a new one in place of one that was lost.
+	Cwd       string `protobuf:"bytes,17,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	Restarted bool   `protobuf:"varint,18,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	// Where the cursor is on a screen, from 1.
+	CursorRow uint32 `protobuf:"varint,19,opt,name=cursor_row,json=cursorRow,proto3" json:"cursor_row,omitempty"`
+	CursorCol uint32 `protobuf:"varint,20,opt,name=cursor_col,json=cursorCol,proto3" json:"cursor_col,omitempty"`
+	// Whether until or until_port was met; unset without one.
 	Matched *bool `protobuf:"varint,6,opt,name=matched,proto3,oneof" json:"matched,omitempty"`
 	// Where the body ends. Unset once the job has ended and nothing follows.
 	NextCursor string `protobuf:"bytes,4,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
@@ -528,7 +833,7 @@ type JobReply struct {
 
 func (x *JobReply) Reset() {
 	*x = JobReply{}
-	mi := &file_paddock_v1_job_proto_msgTypes[4]
+	mi := &file_paddock_v1_job_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +845,7 @@ func (x *JobReply) String() string {
 func (*JobReply) ProtoMessage() {}
 
 func (x *JobReply) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_job_proto_msgTypes[4]
+	mi := &file_paddock_v1_job_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +858,7 @@ func (x *JobReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobReply.ProtoReflect.Descriptor instead.
 func (*JobReply) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_job_proto_rawDescGZIP(), []int{4}
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *JobReply) GetJobId() string {
@@ -589,6 +894,34 @@ func (x *JobReply) GetHost() string {
 		return x.Host
 	}
 	return ""
+}
+
+func (x *JobReply) GetCwd() string {
+	if x != nil {
+		return x.Cwd
+	}
+	return ""
+}
+
+func (x *JobReply) GetRestarted() bool {
+	if x != nil {
+		return x.Restarted
+	}
+	return false
+}
+
+func (x *JobReply) GetCursorRow() uint32 {
+	if x != nil {
+		return x.CursorRow
+	}
+	return 0
+}
+
+func (x *JobReply) GetCursorCol() uint32 {
+	if x != nil {
+		return x.CursorCol
+	}
+	return 0
 }
 
 func (x *JobReply) GetMatched() bool {
@@ -678,7 +1011,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_paddock_v1_job_proto_msgTypes[5]
+	mi := &file_paddock_v1_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +1023,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_job_proto_msgTypes[5]
+	mi := &file_paddock_v1_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +1036,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_job_proto_rawDescGZIP(), []int{5}
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListJobsRequest) GetWaitMs() uint32 {
@@ -732,7 +1065,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_paddock_v1_job_proto_msgTypes[6]
+	mi := &file_paddock_v1_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +1077,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_job_proto_msgTypes[6]
+	mi := &file_paddock_v1_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +1090,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_job_proto_rawDescGZIP(), []int{6}
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListJobsResponse) GetRunning() uint32 {
@@ -814,14 +1147,23 @@ type Job struct {
 	// The ssh host that it ran on; cwd is then as the caller gave it.
 	Host string `protobuf:"bytes,19,opt,name=host,proto3" json:"host,omitempty"`
 	// The destinations that it was refused, once it has ended.
-	Blocked       []*BlockedHost `protobuf:"bytes,20,rep,name=blocked,proto3" json:"blocked,omitempty"`
+	Blocked []*BlockedHost `protobuf:"bytes,20,rep,name=blocked,proto3" json:"blocked,omitempty"`
+	// The size of its terminal, if it has one; once it has ended, the last size.
+	Cols uint32 `protobuf:"varint,21,opt,name=cols,proto3" json:"cols,omitempty"`
+	Rows uint32 `protobuf:"varint,22,opt,name=rows,proto3" json:"rows,omitempty"`
+	// The name of the shell that it is, or that it ran in.
+	Shell string `protobuf:"bytes,23,opt,name=shell,proto3" json:"shell,omitempty"`
+	// Set for a shell's command, whose cwd is where it left the shell once it has ended.
+	ShellJobId string `protobuf:"bytes,24,opt,name=shell_job_id,json=shellJobId,proto3" json:"shell_job_id,omitempty"`
+	// The schedule that started it.
+	ScheduleId    string `protobuf:"bytes,25,opt,name=schedule_id,json=scheduleId,proto3" json:"schedule_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_paddock_v1_job_proto_msgTypes[7]
+	mi := &file_paddock_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +1175,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_job_proto_msgTypes[7]
+	mi := &file_paddock_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +1188,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_paddock_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Job) GetId() string {
@@ -989,12 +1331,47 @@ func (x *Job) GetBlocked() []*BlockedHost {
 	return nil
 }
 
+func (x *Job) GetCols() uint32 {
+	if x != nil {
+		return x.Cols
+	}
+	return 0
+}
+
+func (x *Job) GetRows() uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *Job) GetShell() string {
+	if x != nil {
+		return x.Shell
+	}
+	return ""
+}
+
+func (x *Job) GetShellJobId() string {
+	if x != nil {
+		return x.ShellJobId
+	}
+	return ""
+}
+
+func (x *Job) GetScheduleId() string {
+	if x != nil {
+		return x.ScheduleId
+	}
+	return ""
+}
+
 var File_paddock_v1_job_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14paddock/v1/job.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/options.proto\"\xd5\x04\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/options.proto\"\x96\x05\n" +
 	"\rRunJobRequest\x12$\n" +
 	"\acommand\x18\x01 \x01(\tB\n" +
 	"\xc2\xf3\x18\x06\b\x01\x18\xc0\xa9\aR\acommand\x12\x1d\n" +
@@ -1005,7 +1382,10 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"timeout_ms\x18\x06 \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\ttimeoutMs\x12$\n" +
 	"\await_ms\x18\a \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12\x1f\n" +
-	"\x05until\x18\b \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\x05until\x128\n" +
+	"\x05until\x18\b \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\x05until\x12%\n" +
+	"\n" +
+	"until_port\x18\v \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\tuntilPort\x12\x18\n" +
+	"\x03pty\x18\f \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x03pty\x128\n" +
 	"\aprofile\x18\t \x01(\x0e2\x16.paddock.v1.JobProfileB\x06\xc2\xf3\x18\x02\b\x01R\aprofile\x12\x1d\n" +
 	"\x04host\x18\n" +
 	" \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x04host\x12#\n" +
@@ -1017,14 +1397,52 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
 	"\n" +
-	"\b_wait_ms\"\xf8\x01\n" +
+	"\b_wait_ms\"\xd9\x02\n" +
 	"\x0eReadJobRequest\x12\"\n" +
 	"\x06job_id\x18\x01 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80\x02R\x05jobId\x12!\n" +
 	"\x06cursor\x18\x02 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x06cursor\x12$\n" +
 	"\await_ms\x18\x03 \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12\x1f\n" +
-	"\x05until\x18\x04 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\x05until\x12#\n" +
+	"\x05until\x18\x04 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\x05until\x12%\n" +
+	"\n" +
+	"until_port\x18\x05 \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\tuntilPort\x12\x1e\n" +
+	"\x06screen\x18\x06 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x06screen\x12\x18\n" +
+	"\x03raw\x18\a \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x03raw\x12#\n" +
 	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspaceB\n" +
+	"\n" +
+	"\b_wait_ms\"\xb4\x03\n" +
+	"\x10SendInputRequest\x12\"\n" +
+	"\x06job_id\x18\x01 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80\x02R\x05jobId\x12\x1e\n" +
+	"\x04text\x18\x02 \x01(\tB\n" +
+	"\xc2\xf3\x18\x06\b\x01\x18\xc0\xa9\aR\x04text\x12\x1d\n" +
+	"\x04keys\x18\x03 \x03(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\x04keys\x12\x18\n" +
+	"\x03eof\x18\x04 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x03eof\x12\x1a\n" +
+	"\x04cols\x18\x05 \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\x04cols\x12\x1a\n" +
+	"\x04rows\x18\x06 \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\x04rows\x12\x1f\n" +
+	"\x05until\x18\a \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\x05until\x12\x1e\n" +
+	"\x06screen\x18\b \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x06screen\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12#\n" +
+	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12'\n" +
+	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
+	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
+	"requestKeyB\n" +
+	"\n" +
+	"\b_wait_ms\"\x92\x03\n" +
+	"\x11RunInShellRequest\x12$\n" +
+	"\acommand\x18\x01 \x01(\tB\n" +
+	"\xc2\xf3\x18\x06\b\x01\x18\xc0\xa9\aR\acommand\x12\x1e\n" +
+	"\x05shell\x18\x02 \x01(\tB\b\xc2\xf3\x18\x04\b\x01\x18@R\x05shell\x12\x1c\n" +
+	"\x05reset\x18\x03 \x01(\bB\x06\xc2\xf3\x18\x02\b\x01R\x05reset\x12%\n" +
+	"\n" +
+	"timeout_ms\x18\x04 \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\ttimeoutMs\x12\x1f\n" +
+	"\x05until\x18\x05 \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\x05until\x12%\n" +
+	"\n" +
+	"until_port\x18\x06 \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\tuntilPort\x12$\n" +
+	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12#\n" +
+	"\tmax_bytes\x18\r \x01(\rB\x06\xc2\xf3\x18\x02\b\x01R\bmaxBytes\x12'\n" +
+	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspace\x12*\n" +
+	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
+	"requestKeyB\n" +
 	"\n" +
 	"\b_wait_ms\"\xbb\x01\n" +
 	"\x0eStopJobRequest\x12\"\n" +
@@ -1039,13 +1457,19 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x1f\n" +
 	"\vapproval_id\x18\x02 \x01(\tR\n" +
 	"approvalId\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xef\x04\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xdd\x05\n" +
 	"\bJobReply\x12\x1d\n" +
 	"\x06job_id\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x05jobId\x122\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.paddock.v1.JobStateB\x06\xca\xf3\x18\x02\b\x01R\x05state\x12(\n" +
 	"\texit_code\x18\x03 \x01(\x05B\x06\xca\xf3\x18\x02\b\x01H\x00R\bexitCode\x88\x01\x01\x128\n" +
 	"\aprofile\x18\f \x01(\x0e2\x16.paddock.v1.JobProfileB\x06\xca\xf3\x18\x02\b\x01R\aprofile\x12\x1a\n" +
-	"\x04host\x18\r \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x04host\x12\x1d\n" +
+	"\x04host\x18\r \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x04host\x12\x10\n" +
+	"\x03cwd\x18\x11 \x01(\tR\x03cwd\x12\x1c\n" +
+	"\trestarted\x18\x12 \x01(\bR\trestarted\x12\x1d\n" +
+	"\n" +
+	"cursor_row\x18\x13 \x01(\rR\tcursorRow\x12\x1d\n" +
+	"\n" +
+	"cursor_col\x18\x14 \x01(\rR\tcursorCol\x12\x1d\n" +
 	"\amatched\x18\x06 \x01(\bH\x01R\amatched\x88\x01\x01\x12\x1f\n" +
 	"\vnext_cursor\x18\x04 \x01(\tR\n" +
 	"nextCursor\x12!\n" +
@@ -1073,7 +1497,7 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\aomitted\x18\x02 \x01(\rR\aomitted\x12\x1a\n" +
 	"\x04text\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04textB\n" +
 	"\n" +
-	"\b_running\"\x9e\x05\n" +
+	"\b_running\"\x9f\x06\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06caller\x18\x02 \x01(\tR\x06caller\x12!\n" +
@@ -1096,7 +1520,14 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\tread_only\x18\x11 \x01(\bR\breadOnly\x120\n" +
 	"\aprofile\x18\x12 \x01(\x0e2\x16.paddock.v1.JobProfileR\aprofile\x12\x12\n" +
 	"\x04host\x18\x13 \x01(\tR\x04host\x121\n" +
-	"\ablocked\x18\x14 \x03(\v2\x17.paddock.v1.BlockedHostR\ablockedB\f\n" +
+	"\ablocked\x18\x14 \x03(\v2\x17.paddock.v1.BlockedHostR\ablocked\x12\x12\n" +
+	"\x04cols\x18\x15 \x01(\rR\x04cols\x12\x12\n" +
+	"\x04rows\x18\x16 \x01(\rR\x04rows\x12\x14\n" +
+	"\x05shell\x18\x17 \x01(\tR\x05shell\x12 \n" +
+	"\fshell_job_id\x18\x18 \x01(\tR\n" +
+	"shellJobId\x12\x1f\n" +
+	"\vschedule_id\x18\x19 \x01(\tR\n" +
+	"scheduleIdB\f\n" +
 	"\n" +
 	"_exit_code*\x9d\x01\n" +
 	"\bJobState\x12\x19\n" +
@@ -1110,13 +1541,18 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"JobProfile\x12\x1b\n" +
 	"\x17JOB_PROFILE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15JOB_PROFILE_SANDBOXED\x10\x01\x12\x1c\n" +
-	"\x18JOB_PROFILE_TRUSTED_HOST\x10\x02\x1a\x04\xc0\xf3\x18\x012\xdf\x02\n" +
+	"\x18JOB_PROFILE_TRUSTED_HOST\x10\x02\x1a\x04\xc0\xf3\x18\x012\xa5\x04\n" +
 	"\n" +
 	"JobService\x12N\n" +
 	"\x06RunJob\x12\x19.paddock.v1.RunJobRequest\x1a\x14.paddock.v1.JobReply\"\x13\xc2\xf3\x18\x0f\n" +
 	"\ajob_run\x10\x03\x18\x04 \x03\x12Q\n" +
 	"\aReadJob\x12\x1a.paddock.v1.ReadJobRequest\x1a\x14.paddock.v1.JobReply\"\x14\xc2\xf3\x18\x10\n" +
-	"\bjob_read\x10\x03\x18\x01 \x02\x12Q\n" +
+	"\bjob_read\x10\x03\x18\x01 \x02\x12a\n" +
+	"\tSendInput\x12\x1c.paddock.v1.SendInputRequest\x1a\x14.paddock.v1.JobReply\" \xc2\xf3\x18\x1c\n" +
+	"\tjob_input\x10\x03\x18\x04 \x02P\x01Z\ajob_run\x12a\n" +
+	"\n" +
+	"RunInShell\x12\x1d.paddock.v1.RunInShellRequest\x1a\x14.paddock.v1.JobReply\"\x1e\xc2\xf3\x18\x1a\n" +
+	"\tshell_run\x10\x03\x18\x04 \x03Z\ajob_run\x12Q\n" +
 	"\aStopJob\x12\x1a.paddock.v1.StopJobRequest\x1a\x14.paddock.v1.JobReply\"\x14\xc2\xf3\x18\x10\n" +
 	"\bjob_stop\x10\x03\x18\x03 \x02\x12[\n" +
 	"\bListJobs\x12\x1b.paddock.v1.ListJobsRequest\x1a\x1c.paddock.v1.ListJobsResponse\"\x14\xc2\xf3\x18\x10\n" +
@@ -1135,42 +1571,48 @@ func file_paddock_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_paddock_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_paddock_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_paddock_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_paddock_v1_job_proto_goTypes = []any{
 	(JobState)(0),                 // 0: paddock.v1.JobState
 	(JobProfile)(0),               // 1: paddock.v1.JobProfile
 	(*RunJobRequest)(nil),         // 2: paddock.v1.RunJobRequest
 	(*ReadJobRequest)(nil),        // 3: paddock.v1.ReadJobRequest
-	(*StopJobRequest)(nil),        // 4: paddock.v1.StopJobRequest
-	(*BlockedHost)(nil),           // 5: paddock.v1.BlockedHost
-	(*JobReply)(nil),              // 6: paddock.v1.JobReply
-	(*ListJobsRequest)(nil),       // 7: paddock.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),      // 8: paddock.v1.ListJobsResponse
-	(*Job)(nil),                   // 9: paddock.v1.Job
-	nil,                           // 10: paddock.v1.RunJobRequest.EnvEntry
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*SendInputRequest)(nil),      // 4: paddock.v1.SendInputRequest
+	(*RunInShellRequest)(nil),     // 5: paddock.v1.RunInShellRequest
+	(*StopJobRequest)(nil),        // 6: paddock.v1.StopJobRequest
+	(*BlockedHost)(nil),           // 7: paddock.v1.BlockedHost
+	(*JobReply)(nil),              // 8: paddock.v1.JobReply
+	(*ListJobsRequest)(nil),       // 9: paddock.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),      // 10: paddock.v1.ListJobsResponse
+	(*Job)(nil),                   // 11: paddock.v1.Job
+	nil,                           // 12: paddock.v1.RunJobRequest.EnvEntry
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 }
 var file_paddock_v1_job_proto_depIdxs = []int32{
-	10, // 0: paddock.v1.RunJobRequest.env:type_name -> paddock.v1.RunJobRequest.EnvEntry
+	12, // 0: paddock.v1.RunJobRequest.env:type_name -> paddock.v1.RunJobRequest.EnvEntry
 	1,  // 1: paddock.v1.RunJobRequest.profile:type_name -> paddock.v1.JobProfile
 	0,  // 2: paddock.v1.JobReply.state:type_name -> paddock.v1.JobState
 	1,  // 3: paddock.v1.JobReply.profile:type_name -> paddock.v1.JobProfile
-	5,  // 4: paddock.v1.JobReply.blocked:type_name -> paddock.v1.BlockedHost
+	7,  // 4: paddock.v1.JobReply.blocked:type_name -> paddock.v1.BlockedHost
 	0,  // 5: paddock.v1.Job.state:type_name -> paddock.v1.JobState
-	11, // 6: paddock.v1.Job.started:type_name -> google.protobuf.Timestamp
-	11, // 7: paddock.v1.Job.ended:type_name -> google.protobuf.Timestamp
+	13, // 6: paddock.v1.Job.started:type_name -> google.protobuf.Timestamp
+	13, // 7: paddock.v1.Job.ended:type_name -> google.protobuf.Timestamp
 	1,  // 8: paddock.v1.Job.profile:type_name -> paddock.v1.JobProfile
-	5,  // 9: paddock.v1.Job.blocked:type_name -> paddock.v1.BlockedHost
+	7,  // 9: paddock.v1.Job.blocked:type_name -> paddock.v1.BlockedHost
 	2,  // 10: paddock.v1.JobService.RunJob:input_type -> paddock.v1.RunJobRequest
 	3,  // 11: paddock.v1.JobService.ReadJob:input_type -> paddock.v1.ReadJobRequest
-	4,  // 12: paddock.v1.JobService.StopJob:input_type -> paddock.v1.StopJobRequest
-	7,  // 13: paddock.v1.JobService.ListJobs:input_type -> paddock.v1.ListJobsRequest
-	6,  // 14: paddock.v1.JobService.RunJob:output_type -> paddock.v1.JobReply
-	6,  // 15: paddock.v1.JobService.ReadJob:output_type -> paddock.v1.JobReply
-	6,  // 16: paddock.v1.JobService.StopJob:output_type -> paddock.v1.JobReply
-	8,  // 17: paddock.v1.JobService.ListJobs:output_type -> paddock.v1.ListJobsResponse
-	14, // [14:18] is the sub-list for method output_type
-	10, // [10:14] is the sub-list for method input_type
+	4,  // 12: paddock.v1.JobService.SendInput:input_type -> paddock.v1.SendInputRequest
+	5,  // 13: paddock.v1.JobService.RunInShell:input_type -> paddock.v1.RunInShellRequest
+	6,  // 14: paddock.v1.JobService.StopJob:input_type -> paddock.v1.StopJobRequest
+	9,  // 15: paddock.v1.JobService.ListJobs:input_type -> paddock.v1.ListJobsRequest
+	8,  // 16: paddock.v1.JobService.RunJob:output_type -> paddock.v1.JobReply
+	8,  // 17: paddock.v1.JobService.ReadJob:output_type -> paddock.v1.JobReply
+	8,  // 18: paddock.v1.JobService.SendInput:output_type -> paddock.v1.JobReply
+	8,  // 19: paddock.v1.JobService.RunInShell:output_type -> paddock.v1.JobReply
+	8,  // 20: paddock.v1.JobService.StopJob:output_type -> paddock.v1.JobReply
+	10, // 21: paddock.v1.JobService.ListJobs:output_type -> paddock.v1.ListJobsResponse
+	16, // [16:22] is the sub-list for method output_type
+	10, // [10:16] is the sub-list for method input_type
 	10, // [10:10] is the sub-list for extension type_name
 	10, // [10:10] is the sub-list for extension extendee
 	0,  // [0:10] is the sub-list for field type_name
@@ -1185,17 +1627,19 @@ func file_paddock_v1_job_proto_init() {
 	file_paddock_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
 	file_paddock_v1_job_proto_msgTypes[1].OneofWrappers = []any{}
 	file_paddock_v1_job_proto_msgTypes[2].OneofWrappers = []any{}
+	file_paddock_v1_job_proto_msgTypes[3].OneofWrappers = []any{}
 	file_paddock_v1_job_proto_msgTypes[4].OneofWrappers = []any{}
-	file_paddock_v1_job_proto_msgTypes[5].OneofWrappers = []any{}
 	file_paddock_v1_job_proto_msgTypes[6].OneofWrappers = []any{}
 	file_paddock_v1_job_proto_msgTypes[7].OneofWrappers = []any{}
+	file_paddock_v1_job_proto_msgTypes[8].OneofWrappers = []any{}
+	file_paddock_v1_job_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_job_proto_rawDesc), len(file_paddock_v1_job_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

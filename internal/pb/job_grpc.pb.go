@@ -19,10 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	JobService_RunJob_FullMethodName   = "/paddock.v1.JobService/RunJob"
-	JobService_ReadJob_FullMethodName  = "/paddock.v1.JobService/ReadJob"
-	JobService_StopJob_FullMethodName  = "/paddock.v1.JobService/StopJob"
-	JobService_ListJobs_FullMethodName = "/paddock.v1.JobService/ListJobs"
+	JobService_RunJob_FullMethodName     = "/paddock.v1.JobService/RunJob"
+	JobService_ReadJob_FullMethodName    = "/paddock.v1.JobService/ReadJob"
+	JobService_SendInput_FullMethodName  = "/paddock.v1.JobService/SendInput"
+	JobService_RunInShell_FullMethodName = "/paddock.v1.JobService/RunInShell"
+	JobService_StopJob_FullMethodName    = "/paddock.v1.JobService/StopJob"
+	JobService_ListJobs_FullMethodName   = "/paddock.v1.JobService/ListJobs"
 )
 
 // JobServiceClient is the client API for JobService service.
@@ -35,6 +37,10 @@ type JobServiceClient interface {
 	RunJob(ctx context.Context, in *RunJobRequest, opts ...grpc.CallOption) (*JobReply, error)
 	// Returns a job's state and its output from cursor, or from the start. Waits up to wait_ms for the job's end, or for until, or else for output past cursor.
 	ReadJob(ctx context.Context, in *ReadJobRequest, opts ...grpc.CallOption) (*JobReply, error)
+	// Types into the terminal of a pty job or shell command (text, then keys, then eof) and returns the new output, once it matches until or has settled.
+	SendInput(ctx context.Context, in *SendInputRequest, opts ...grpc.CallOption) (*JobReply, error)
+	// Runs a command in a lasting, sandboxed zsh or bash, which keeps its directory, variables, functions and background processes. Its input is empty. Replies as job_run does; job_stop interrupts it.
+	RunInShell(ctx context.Context, in *RunInShellRequest, opts ...grpc.CallOption) (*JobReply, error)
 	// Ends a job and every process that it started.
 	StopJob(ctx context.Context, in *StopJobRequest, opts ...grpc.CallOption) (*JobReply, error)
 	// Lists running jobs, then recent ones, newest first.
@@ -63,6 +69,26 @@ func (c *jobServiceClient) ReadJob(ctx context.Context, in *ReadJobRequest, opts
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(JobReply)
 	err := c.cc.Invoke(ctx, JobService_ReadJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) SendInput(ctx context.Context, in *SendInputRequest, opts ...grpc.CallOption) (*JobReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(JobReply)
+	err := c.cc.Invoke(ctx, JobService_SendInput_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) RunInShell(ctx context.Context, in *RunInShellRequest, opts ...grpc.CallOption) (*JobReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(JobReply)
+	err := c.cc.Invoke(ctx, JobService_RunInShell_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +125,10 @@ type JobServiceServer interface {
 	RunJob(context.Context, *RunJobRequest) (*JobReply, error)
 	// Returns a job's state and its output from cursor, or from the start. Waits up to wait_ms for the job's end, or for until, or else for output past cursor.
 	ReadJob(context.Context, *ReadJobRequest) (*JobReply, error)
+	// Types into the terminal of a pty job or shell command (text, then keys, then eof) and returns the new output, once it matches until or has settled.
+	SendInput(context.Context, *SendInputRequest) (*JobReply, error)
+	// Runs a command in a lasting, sandboxed zsh or bash, which keeps its directory, variables, functions and background processes. Its input is empty. Replies as job_run does; job_stop interrupts it.
+	RunInShell(context.Context, *RunInShellRequest) (*JobReply, error)
 	// Ends a job and every process that it started.
 	StopJob(context.Context, *StopJobRequest) (*JobReply, error)
 	// Lists running jobs, then recent ones, newest first.
@@ -117,6 +147,12 @@ func (UnimplementedJobServiceServer) RunJob(context.Context, *RunJobRequest) (*J
 }
 func (UnimplementedJobServiceServer) ReadJob(context.Context, *ReadJobRequest) (*JobReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadJob not implemented")
+}
+func (UnimplementedJobServiceServer) SendInput(context.Context, *SendInputRequest) (*JobReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method SendInput not implemented")
+}
+func (UnimplementedJobServiceServer) RunInShell(context.Context, *RunInShellRequest) (*JobReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method RunInShell not implemented")
 }
 func (UnimplementedJobServiceServer) StopJob(context.Context, *StopJobRequest) (*JobReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method StopJob not implemented")
@@ -180,6 +216,42 @@ func _JobService_ReadJob_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JobService_SendInput_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SendInputRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).SendInput(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_SendInput_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).SendInput(ctx, req.(*SendInputRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_RunInShell_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunInShellRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).RunInShell(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_RunInShell_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).RunInShell(ctx, req.(*RunInShellRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _JobService_StopJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StopJobRequest)
 	if err := dec(in); err != nil {
@@ -230,6 +302,14 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReadJob",
 			Handler:    _JobService_ReadJob_Handler,
+		},
+		{
+			MethodName: "SendInput",
+			Handler:    _JobService_SendInput_Handler,
+		},
+		{
+			MethodName: "RunInShell",
+			Handler:    _JobService_RunInShell_Handler,
 		},
 		{
 			MethodName: "StopJob",

@@ -152,21 +152,25 @@ const (
 	Reach_REACH_CALLER Reach = 2
 	// One workspace, and whatever the operator lets it reach outside.
 	Reach_REACH_OPEN_WORLD Reach = 3
+	// What Paddock keeps about one workspace, and none of its files.
+	Reach_REACH_RECORDS Reach = 10
 )
 
 // Enum value maps for Reach.
 var (
 	Reach_name = map[int32]string{
-		0: "REACH_UNSPECIFIED",
-		1: "REACH_WORKSPACE",
-		2: "REACH_CALLER",
-		3: "REACH_OPEN_WORLD",
+		0:  "REACH_UNSPECIFIED",
+		1:  "REACH_WORKSPACE",
+		2:  "REACH_CALLER",
+		3:  "REACH_OPEN_WORLD",
+		10: "REACH_RECORDS",
 	}
 	Reach_value = map[string]int32{
 		"REACH_UNSPECIFIED": 0,
 		"REACH_WORKSPACE":   1,
 		"REACH_CALLER":      2,
 		"REACH_OPEN_WORLD":  3,
+		"REACH_RECORDS":     10,
 	}
 )
 
@@ -210,6 +214,8 @@ const (
 	Authority_AUTHORITY_WIDEN Authority = 3
 	// Needs the passphrase when its arguments widen; the handler asks.
 	Authority_AUTHORITY_BY_ARGUMENTS Authority = 4
+	// Needs a lease that the passphrase gave, which the handler checks. It is not audited.
+	Authority_AUTHORITY_LEASE Authority = 5
 )
 
 // Enum value maps for Authority.
@@ -220,6 +226,7 @@ var (
 		2: "AUTHORITY_NARROW",
 		3: "AUTHORITY_WIDEN",
 		4: "AUTHORITY_BY_ARGUMENTS",
+		5: "AUTHORITY_LEASE",
 	}
 	Authority_value = map[string]int32{
 		"AUTHORITY_UNSPECIFIED":  0,
@@ -227,6 +234,7 @@ var (
 		"AUTHORITY_NARROW":       2,
 		"AUTHORITY_WIDEN":        3,
 		"AUTHORITY_BY_ARGUMENTS": 4,
+		"AUTHORITY_LEASE":        5,
 	}
 )
 
@@ -379,7 +387,11 @@ type Tool struct {
 	Reach  Reach                  `protobuf:"varint,4,opt,name=reach,proto3,enum=paddock.v1.Reach" json:"reach,omitempty"`
 	// The handler records its plan before it changes a file for a keyed call, so
 	// such a call that a crash left without a plan changed nothing and may run again.
-	Journaled     bool `protobuf:"varint,5,opt,name=journaled,proto3" json:"journaled,omitempty"`
+	Journaled bool `protobuf:"varint,5,opt,name=journaled,proto3" json:"journaled,omitempty"`
+	// A tool of REACH_CALLER can act beyond the workspace through what the caller owns.
+	OpenWorld bool `protobuf:"varint,10,opt,name=open_world,json=openWorld,proto3" json:"open_world,omitempty"`
+	// A tool that could stand in for another is bound by that one's rules too, unless a rule names it exactly.
+	Like          string `protobuf:"bytes,11,opt,name=like,proto3" json:"like,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,6 +459,20 @@ func (x *Tool) GetJournaled() bool {
 		return x.Journaled
 	}
 	return false
+}
+
+func (x *Tool) GetOpenWorld() bool {
+	if x != nil {
+		return x.OpenWorld
+	}
+	return false
+}
+
+func (x *Tool) GetLike() string {
+	if x != nil {
+		return x.Like
+	}
+	return ""
 }
 
 // Argument describes one field of a request.
@@ -645,13 +671,17 @@ var File_paddock_v1_options_proto protoreflect.FileDescriptor
 const file_paddock_v1_options_proto_rawDesc = "" +
 	"\n" +
 	"\x18paddock/v1/options.proto\x12\n" +
-	"paddock.v1\x1a google/protobuf/descriptor.proto\"\xb6\x01\n" +
+	"paddock.v1\x1a google/protobuf/descriptor.proto\"\xe9\x01\n" +
 	"\x04Tool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
 	"\x05scope\x18\x02 \x01(\x0e2\x11.paddock.v1.ScopeR\x05scope\x12*\n" +
 	"\x06effect\x18\x03 \x01(\x0e2\x12.paddock.v1.EffectR\x06effect\x12'\n" +
 	"\x05reach\x18\x04 \x01(\x0e2\x11.paddock.v1.ReachR\x05reach\x12\x1c\n" +
-	"\tjournaled\x18\x05 \x01(\bR\tjournaled\"a\n" +
+	"\tjournaled\x18\x05 \x01(\bR\tjournaled\x12\x1d\n" +
+	"\n" +
+	"open_world\x18\n" +
+	" \x01(\bR\topenWorld\x12\x12\n" +
+	"\x04like\x18\v \x01(\tR\x04like\"a\n" +
 	"\bArgument\x12'\n" +
 	"\x05audit\x18\x01 \x01(\x0e2\x11.paddock.v1.AuditR\x05audit\x12\x1a\n" +
 	"\brequired\x18\x02 \x01(\bR\brequired\x12\x10\n" +
@@ -673,18 +703,21 @@ const file_paddock_v1_options_proto_rawDesc = "" +
 	"\vEFFECT_READ\x10\x01\x12\x13\n" +
 	"\x0fEFFECT_ADDITIVE\x10\x02\x12\x15\n" +
 	"\x11EFFECT_IDEMPOTENT\x10\x03\x12\x16\n" +
-	"\x12EFFECT_DESTRUCTIVE\x10\x04*[\n" +
+	"\x12EFFECT_DESTRUCTIVE\x10\x04*n\n" +
 	"\x05Reach\x12\x15\n" +
 	"\x11REACH_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fREACH_WORKSPACE\x10\x01\x12\x10\n" +
 	"\fREACH_CALLER\x10\x02\x12\x14\n" +
-	"\x10REACH_OPEN_WORLD\x10\x03*\x81\x01\n" +
+	"\x10REACH_OPEN_WORLD\x10\x03\x12\x11\n" +
+	"\rREACH_RECORDS\x10\n" +
+	"*\x96\x01\n" +
 	"\tAuthority\x12\x19\n" +
 	"\x15AUTHORITY_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eAUTHORITY_READ\x10\x01\x12\x14\n" +
 	"\x10AUTHORITY_NARROW\x10\x02\x12\x13\n" +
 	"\x0fAUTHORITY_WIDEN\x10\x03\x12\x1a\n" +
-	"\x16AUTHORITY_BY_ARGUMENTS\x10\x04*P\n" +
+	"\x16AUTHORITY_BY_ARGUMENTS\x10\x04\x12\x13\n" +
+	"\x0fAUTHORITY_LEASE\x10\x05*P\n" +
 	"\x05Audit\x12\x15\n" +
 	"\x11AUDIT_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +

@@ -712,7 +712,9 @@ type Notice struct {
 	Time  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	Text  string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	// The one caller that it is for; empty for all.
-	Caller        string `protobuf:"bytes,4,opt,name=caller,proto3" json:"caller,omitempty"`
+	Caller string `protobuf:"bytes,4,opt,name=caller,proto3" json:"caller,omitempty"`
+	// A later notice on the same topic replaces it.
+	Topic         string `protobuf:"bytes,5,opt,name=topic,proto3" json:"topic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -771,6 +773,13 @@ func (x *Notice) GetText() string {
 func (x *Notice) GetCaller() string {
 	if x != nil {
 		return x.Caller
+	}
+	return ""
+}
+
+func (x *Notice) GetTopic() string {
+	if x != nil {
+		return x.Topic
 	}
 	return ""
 }
@@ -834,12 +843,13 @@ const file_paddock_v1_workspace_proto_rawDesc = "" +
 	"\twork_tree\x18\x01 \x01(\tR\bworkTree\x12\x17\n" +
 	"\agit_dir\x18\x02 \x01(\tR\x06gitDir\x12\x1d\n" +
 	"\n" +
-	"common_dir\x18\x03 \x01(\tR\tcommonDir\"t\n" +
+	"common_dir\x18\x03 \x01(\tR\tcommonDir\"\x8a\x01\n" +
 	"\x06Notice\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12\x16\n" +
-	"\x06caller\x18\x04 \x01(\tR\x06caller*X\n" +
+	"\x06caller\x18\x04 \x01(\tR\x06caller\x12\x14\n" +
+	"\x05topic\x18\x05 \x01(\tR\x05topic*X\n" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rVERDICT_ALLOW\x10\x01\x12\x0f\n" +

@@ -3,9 +3,14 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"runtime"
+	"strings"
 	"syscall"
+	"time"
 )
 
 // DialLoopback serves Box.Dial. If both addresses fail, it reports the first.
@@ -46,4 +51,31 @@ func bound(family int, address syscall.Sockaddr) bool {
 	// Without this, the last run's closed connections would count.
 	_ = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1)
 	return errors.Is(syscall.Bind(fd, address), syscall.EADDRINUSE)
+}
+
+// ListeningIn reports whether something listens on a TCP port, in the network of the process whose /proc
+// directory is given. It does not connect, which would use up a server that accepts only once.
+func ListeningIn(procDir string, port uint16) bool {
+	const listening = "0A"
+	for _, table := range []string{"/net/tcp", "/net/tcp6"} {
+		text, _ := os.ReadFile(procDir + table) // A process that has gone has no listener.
+		for line := range strings.Lines(string(text)) {
+			if fields := strings.Fields(line); len(fields) > 3 && fields[3] == listening && strings.HasSuffix(fields[1], fmt.Sprintf(":%04X", port)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// ListeningOnHost is ListeningIn for this process's own network. macOS has no such table, so there it connects.
+func ListeningOnHost(port uint16) bool {
+	if runtime.GOOS == "linux" {
+		return ListeningIn("/proc/self", port)
+	}
+	conn, err := DialLoopback(context.Background(), &net.Dialer{Timeout: time.Second}, port)
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
 }

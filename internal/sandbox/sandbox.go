@@ -105,6 +105,8 @@ type Box interface {
 	Listen(ctx context.Context, port uint16) (net.Listener, error)
 	// Dial connects to a port of the commands' loopback, by IPv4 or else IPv6.
 	Dial(ctx context.Context, port uint16) (net.Conn, error)
+	// Listening reports whether something listens on a port of the commands' loopback.
+	Listening(port uint16) bool
 	// Done is closed once the sandbox is gone, by Close or otherwise.
 	Done() <-chan struct{}
 	// Close ends every process in the sandbox and waits for that.
@@ -123,7 +125,9 @@ type Command struct {
 	Dir string
 	// A nil file is /dev/null. The caller closes its own copies after Start.
 	Stdin, Stdout, Stderr *os.File
-	Limits                Limits
+	// Terminal says that Stderr is a terminal, which becomes the command's controlling one.
+	Terminal bool
+	Limits   Limits
 	// These two matter only on macOS. OpenLoopback allows every port of the loopback,
 	// which is the host's too. Online allows the system's certificate checks, which
 	// may reach the network by themselves.

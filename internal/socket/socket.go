@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -144,4 +145,19 @@ func checkPeer(conn *net.UnixConn) error {
 		return fmt.Errorf("the socket's other end belongs to user %d", uid)
 	}
 	return nil
+}
+
+// Pair makes two connected sockets: one that does not block, for this process, and one for a child.
+func Pair() (ours, theirs *os.File, err error) {
+	// macOS cannot make them close-on-exec at once.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	syscall.CloseOnExec(fds[0])
+	syscall.CloseOnExec(fds[1])
+	_ = syscall.SetNonblock(fds[0], true) // It fails only for a descriptor that is not open.
+	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
 }

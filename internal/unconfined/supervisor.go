@@ -29,6 +29,7 @@ const (
 type order struct {
 	Argv, Env   []string
 	Dir, Record string
+	Terminal    bool
 }
 
 // stop asks for SIGTERM now, and SIGKILL after Grace.
@@ -127,7 +128,7 @@ func spawn(o order, streams [3]*os.File) (pid int, err error) {
 	start := func(program string, argv []string) error {
 		cmd := &exec.Cmd{
 			Path: program, Args: argv, Env: o.Env, Stdin: streams[0], Stdout: streams[1], Stderr: streams[2],
-			SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
+			SysProcAttr: &syscall.SysProcAttr{Setpgid: !o.Terminal, Setsid: o.Terminal, Setctty: o.Terminal, Ctty: syscall.Stderr},
 		}
 		if err := cmd.Start(); err != nil {
 			return err

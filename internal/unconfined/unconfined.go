@@ -87,7 +87,7 @@ func start(dir string, command sandbox.Command) (*Process, error) {
 	// It needs no sync, since it means nothing after a reboot.
 	if err = os.WriteFile(record, nil, 0o600); err == nil {
 		env := slices.Concat(command.Env, []string{"PWD=" + command.Dir, t.variable()})
-		err = p.input.Encode(order{Argv: command.Argv, Env: env, Dir: command.Dir, Record: record})
+		err = p.input.Encode(order{Argv: command.Argv, Env: env, Dir: command.Dir, Record: record, Terminal: command.Terminal})
 	}
 	if err != nil {
 		input.Close()

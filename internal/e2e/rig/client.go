@@ -220,6 +220,12 @@ type Reply struct {
 	State      string `json:"state"`
 	ExitCode   *int   `json:"exit_code"`
 	NextCursor string `json:"next_cursor"`
+	Matched    bool   `json:"matched"`
+	Cwd        string `json:"cwd"`
+	Note       string `json:"note"`
+	Restarted  bool   `json:"restarted"`
+	Revision   uint32 `json:"revision"`
+	ScheduleID string `json:"schedule_id"`
 
 	IsError bool    `json:"-"`
 	Text    string  `json:"-"`

@@ -37,9 +37,9 @@ type Caller struct {
 	limiter *rate.Limiter
 }
 
-// Remote makes the caller that an OAuth connection is.
-func Remote(life context.Context, id string, scopes []pb.Scope, workspaces []string) *Caller {
-	return &Caller{ID: id, Scopes: scopes, Workspaces: workspaces, Life: life, limiter: rate.NewLimiter(callsPerSecond, callBurst)}
+// Standing makes a caller that is known by something else than a local token.
+func Standing(id string, scopes []pb.Scope, workspaces []string) *Caller {
+	return &Caller{ID: id, Scopes: scopes, Workspaces: workspaces, limiter: rate.NewLimiter(callsPerSecond, callBurst)}
 }
 
 // Allow counts one call against the caller's rate limit.

@@ -28,22 +28,27 @@ type Call struct {
 	Scopes      []pb.Scope
 	Workspaces  []*pb.Workspace
 	Unavailable []string
+	// Remote is set for an OAuth connection.
+	Remote bool
+	// ScheduleID is set for a call that a schedule makes.
+	ScheduleID string
 	// Keyed is set when the request has a request_key.
 	Keyed bool
 	// Workspace has every limit set. It is nil for a tool of REACH_CALLER whose request names none.
 	Workspace *pb.Workspace
-	// These four are nil for a tool of REACH_CALLER.
+	// These five are nil for a tool of REACH_CALLER.
 	Dir    *workspace.Dir
 	Guard  *guard.Guard
 	Git    *git.Runner
 	Launch job.Launch
+	Attend job.Attend
 	// Grants are the caller's, in Workspace.
 	Grants Grants
 	// KeepApproval is set if a rule held the call for approval. It hands over that
 	// use of the grant, for a job that outlives the call and must then release it.
 	KeepApproval func() *Hold
 	// Alone runs use with the workspace to itself, its jobs ended. Afterwards the
-	// four above must not be used, and the handler's context is cancelled.
+	// five above must not be used, and the handler's context is cancelled.
 	Alone func(use func(context.Context, *git.Runner, *guard.Guard) error) error
 	// Init is Alone for a workspace with no .git, and then pins the repository that create made.
 	Init func(create func(context.Context, *git.Runner) error) error

@@ -39,6 +39,13 @@ func (s *Session) Blocked() (blocked []*pb.BlockedHost) {
 	return blocked
 }
 
+// ForgetBlocked starts that list afresh.
+func (s *Session) ForgetBlocked() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refusals = nil
+}
+
 // refuse records a refusal that no approval lifts, and returns it.
 func (s *Session) refuse(to Destination, why error) error {
 	s.record(&refusal{to: to, why: fault.From(why)})

@@ -68,6 +68,12 @@ func (i *Issuer) prove(ctx context.Context, v Visit, proof *pb.ClientProof, clie
 	if err != nil {
 		return invalid("cannot be read: %v", err)
 	}
+	// Keys change. While a document cannot be fetched, those that it had at consent serve.
+	if isDocument(id) {
+		if current, err := i.client(ctx, v, id); err == nil {
+			client = current
+		}
+	}
 	var claims jwt.Claims
 	verified := false
 	// The second look finds a key that the client has only just begun to use.

@@ -28,7 +28,7 @@ func (i *Issuer) Pair(workspaceIDs []string, scopes []pb.Scope, now time.Time) (
 	defer i.mu.Unlock()
 	if len(i.connections) >= maxConnections {
 		return nil, fault.New(fault.TooLarge, "there are %d connections and pairing codes already", maxConnections).
-			WithHint("revoke some; `adminctl client list` shows them")
+			WithHint("revoke some of those in `adminctl client list`, or wait 10 minutes for unused codes to expire")
 	}
 	code := newPairingCode()
 	stored := &pb.StoredConnection{

@@ -173,7 +173,7 @@ func (i *Issuer) Revoke(id string) (*pb.Connection, error) {
 	defer i.unlock()
 	c := i.connections[id]
 	if c == nil {
-		return nil, fault.New(fault.NotFound, "there is no client %q", tool.Clip(id, 40)).WithHint("`adminctl client list` shows their ids")
+		return nil, fault.New(fault.NotFound, "there is no client %q", tool.Clip(id, 40)).WithHint("`adminctl client list` shows their ids, and `adminctl connect` printed that of a code")
 	}
 	return c.GetConnection(), i.config.Store.Wait(i.drop(c, ended("the operator revoked this client")))
 }

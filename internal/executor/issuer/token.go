@@ -125,7 +125,6 @@ func (i *Issuer) Refresh(ctx context.Context, v Visit, req *pb.RefreshRequest) (
 			return invalidGrant("the refresh token has expired")
 		}
 		refreshed = proto.CloneOf(c.GetConnection())
-		i.forgetSteps(c.GetClient().GetId())
 		return i.advance(c, func(next *pb.StoredConnection) {
 			if secret := find(next.GetRefreshTokens(), req.GetRefreshToken()); !secret.GetSpent() {
 				secret.Spent, secret.Expires = true, timestamppb.New(v.Now.Add(i.settings.GetRefreshGrace().AsDuration()))
@@ -155,8 +154,13 @@ func (i *Issuer) issue(c *pb.StoredConnection, family string, now time.Time) *pb
 }
 
 func add(secrets []*pb.Secret, newest *pb.Secret, useless func(*pb.Secret) bool) []*pb.Secret {
-	secrets = append(slices.DeleteFunc(secrets, useless), newest)
-	return secrets[max(len(secrets)-maxTokens, 0):]
+	secrets = slices.DeleteFunc(secrets, useless)
+	if len(secrets) == maxTokens {
+		// One that has been traded is the least likely to be wanted again.
+		oldest := max(slices.IndexFunc(secrets, (*pb.Secret).GetSpent), 0)
+		secrets = slices.Delete(secrets, oldest, oldest+1)
+	}
+	return append(secrets, newest)
 }
 
 // RevokeToken ends the connection that a token of either kind belongs to. An unknown token is no error (RFC 7009).
@@ -187,15 +191,28 @@ func (i *Issuer) Caller(v Visit, token string) (*auth.Caller, error) {
 		return nil, err
 	}
 	shown := c.GetConnection()
-	if shown.GetLastUsed() == nil {
-		i.forgetSteps(shown.GetClientId())
-	}
+	i.cameThrough(v, c)
 	shown.LastUsed, shown.LastAddress = timestamppb.New(v.Now), v.Address.String()
 	if v.Now.Sub(c.saved).Abs() > saveUseEvery {
 		i.queue(c)
 	}
-	if c.caller == nil {
-		c.caller = auth.Remote(c.ctx, c.id(), shown.GetScopes(), shown.GetWorkspaceIds())
+	return c.asCaller(), nil
+}
+
+// CallerOf is Caller for what the executor does by itself on a connection's behalf.
+func (i *Issuer) CallerOf(id string) (*auth.Caller, error) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if c := i.connections[id]; c != nil {
+		return c.asCaller(), nil
 	}
-	return c.caller, nil
+	return nil, ended("this client is no longer connected")
+}
+
+func (c *connection) asCaller() *auth.Caller {
+	if c.caller == nil {
+		c.caller = auth.Standing(c.id(), c.GetConnection().GetScopes(), c.GetConnection().GetWorkspaceIds())
+		c.caller.Life = c.ctx
+	}
+	return c.caller
 }

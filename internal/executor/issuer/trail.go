@@ -29,19 +29,29 @@ func (i *Issuer) Note(v Visit, client *pb.Client, step pb.Step, problem error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	// A client that has been refused starts over, and that must not hide why.
-	if problem == nil && client == nil && slices.ContainsFunc(i.trail.GetFootprints(), func(last *pb.Footprint) bool {
-		return last.GetClientId() == "" && last.GetStep() > step && v.Now.Sub(last.GetTime().AsTime()) < pairingLifetime
-	}) {
-		return
-	}
-	i.forgetSteps(client.GetId())
+	i.forgetSteps(func(last *pb.Footprint) bool {
+		if last.GetClientId() == "" && last.GetProblem() != nil {
+			return last.GetStep() == step && last.GetAddress() == footprint.GetAddress()
+		}
+		return last.GetClientId() == "" || last.GetClientId() == client.GetId()
+	})
 	footprints := append(i.trail.GetFootprints(), footprint)
 	i.trail.Footprints = footprints[max(len(footprints)-maxFootprints, 0):]
 }
 
-// forgetSteps drops a client's footprint, and the nameless one that was probably its own. The lock is held.
-func (i *Issuer) forgetSteps(clientID string) {
-	i.trail.Footprints = slices.DeleteFunc(i.trail.GetFootprints(), func(f *pb.Footprint) bool { return f.GetClientId() == clientID || f.GetClientId() == "" })
+// cameThrough drops a client's footprint, and the nameless ones that were probably its own. The lock is held.
+func (i *Issuer) cameThrough(v Visit, c *connection) {
+	first := c.GetConnection().GetLastUsed() == nil
+	i.forgetSteps(func(f *pb.Footprint) bool {
+		if f.GetClientId() == "" {
+			return f.GetAddress() == v.Address.String() && (first || f.GetProblem() == nil)
+		}
+		return first && f.GetClientId() == c.GetClient().GetId()
+	})
+}
+
+func (i *Issuer) forgetSteps(match func(*pb.Footprint) bool) {
+	i.trail.Footprints = slices.DeleteFunc(i.trail.GetFootprints(), match)
 }
 
 // Trail lists the last steps of the clients that set out in the last day and did not come through, oldest first.

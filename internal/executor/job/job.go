@@ -7,13 +7,19 @@ import (
 	"time"
 
 	"paddock/internal/executor/job/output"
+	"paddock/internal/executor/job/plain"
+	"paddock/internal/executor/job/screen"
 	"paddock/internal/executor/store"
+	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/sandbox"
 )
 
 // stopGrace lies between SIGTERM and SIGKILL.
 const stopGrace = 2 * time.Second
+
+// replayBytes of output are enough to have drawn a whole screen.
+const replayBytes = 256 << 10
 
 // Job is one command, running or finished.
 type Job struct {
@@ -24,6 +30,13 @@ type Job struct {
 	started store.Ticket
 	// permitted may be nil.
 	permitted func(*pb.Workspace) error
+	// Listening may be nil. It is set by the time that Start returns.
+	Listening     func(port uint16) bool
+	forgetBlocked func()
+	// Shown is the offset up to which the job's caller has been given its output.
+	Shown atomic.Int64
+	// detached is set once a call has answered that the job goes on.
+	detached atomic.Bool
 
 	mu sync.Mutex
 	// cancelLaunch is set while the command starts, and process while it runs.
@@ -31,6 +44,8 @@ type Job struct {
 	process      sandbox.Process
 	// blocked may be set while the command runs.
 	blocked func() []*pb.BlockedHost
+	// terminal may be set while the command runs.
+	terminal *Terminal
 	// asked is set once someone has asked for the job's end.
 	asked *ending
 }
@@ -42,7 +57,7 @@ type ending struct {
 }
 
 func newJob(record *pb.Job, log *output.Log) *Job {
-	j := &Job{log: log, done: make(chan struct{})}
+	j := &Job{log: log, done: make(chan struct{}), forgetBlocked: func() {}}
 	j.record.Store(record)
 	return j
 }
@@ -61,10 +76,54 @@ func (j *Job) Blocked() []*pb.BlockedHost {
 	return blocked()
 }
 
-func (j *Job) setBlocked(blocked func() []*pb.BlockedHost) {
+func (j *Job) setLive(blocked func() []*pb.BlockedHost, terminal *Terminal) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.blocked = blocked
+	j.blocked, j.terminal = blocked, terminal
+}
+
+// Terminal is the one that the job can be typed at. A shell's command has its shell's.
+func (j *Job) Terminal() (*Terminal, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch record := j.Record(); {
+	case record.GetState() != pb.JobState_JOB_STATE_RUNNING:
+		return nil, errEnded
+	case j.terminal != nil:
+		return j.terminal, nil
+	case record.GetShell() != "":
+		return nil, fault.New(fault.InvalidArgument, "job %s is a shell itself", record.GetId()).WithHint("shell_run gives it commands, each a job of its own")
+	}
+	return nil, fault.New(fault.InvalidArgument, "job %s has no terminal", j.Record().GetId()).WithHint("start it with pty set, or give its input in stdin")
+}
+
+// Screen is what the job's terminal shows. Once it has ended, that is made anew of its last output.
+func (j *Job) Screen() (screen.View, error) {
+	if t, err := j.Terminal(); err == nil {
+		return t.View(), nil
+	}
+	record := j.Record()
+	if record.GetCols() == 0 {
+		return screen.View{}, fault.New(fault.InvalidArgument, "job %s has no screen", record.GetId()).WithHint("only a job that was started with pty has one")
+	}
+	printed, err := j.log.Last(replayBytes)
+	last := screen.New(int(record.GetCols()), int(record.GetRows()))
+	defer last.Rest()
+	last.Write(printed)
+	return last.View(), err
+}
+
+// Style is how the job's output is read.
+func (j *Job) Style() plain.Style {
+	if j.Record().GetCols() > 0 {
+		return plain.Terminal
+	}
+	return plain.Piped
+}
+
+// Detach marks a job that outlives the call that started it, so that its end is news.
+func (j *Job) Detach() {
+	j.detached.CompareAndSwap(false, j.Record().GetState() == pb.JobState_JOB_STATE_RUNNING)
 }
 
 // Log is what the job has printed.
@@ -112,6 +171,16 @@ func (j *Job) end(how ending, grace time.Duration) {
 	if process != nil {
 		process.Stop(grace)
 	}
+}
+
+// endUnlessAsked kills the job, and leaves it any reason that it has been given.
+func (j *Job) endUnlessAsked(how ending) {
+	j.mu.Lock()
+	if j.asked != nil {
+		how = *j.asked
+	}
+	j.mu.Unlock()
+	j.end(how, 0)
 }
 
 // attach sets the job's process, or clears it with nil, and returns any request for its end so far.

@@ -37,7 +37,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func printed(j *job.Job) string { return must(j.Log().Page(0, 1000)).Body }
+func printed(j *job.Job) string { return must(j.Log().Page(0, 1000, j.Style())).Body }
 
 // awaitOutput returns once the job has printed n bytes.
 func awaitOutput(t *testing.T, j *job.Job, n int64) {
@@ -160,7 +160,7 @@ func TestNextExecutorFindsJobsAndTheirOutput(t *testing.T) {
 
 	// The first table gets no chance to wind up, as after kill -9.
 	var reported []string
-	s.Config.Ended = func(record *pb.Job) { reported = append(reported, record.GetId()) }
+	s.Config.Ended = func(record *pb.Job, _ bool) { reported = append(reported, record.GetId()) }
 	next := must(job.Open(s.Config))
 	if j := must(next.Find(finished.Record().GetId(), every)); j.Record().GetExitCode() != 3 || printed(j) != "done\n" {
 		t.Errorf("got %v, %q", j.Record(), printed(j))

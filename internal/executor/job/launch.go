@@ -11,6 +11,9 @@ import (
 // laid over the sandbox's own environment.
 type Launch func(ctx context.Context, command sandbox.Command) (Launched, error)
 
+// Attend is to a shell's command what Launch is to a job: it readies the sandbox, and returns what settles it afterwards.
+type Attend func(context.Context) (settle func() (notes []string), err error)
+
 // Launched is a started command.
 type Launched struct {
 	sandbox.Process
@@ -21,6 +24,12 @@ type Launched struct {
 	Warnings []string
 	// Blocked lists the destinations that the job was refused so far. It may be nil.
 	Blocked func() []*pb.BlockedHost
+	// ForgetBlocked starts that list afresh. It is set with Blocked, for a shell's sake.
+	ForgetBlocked func()
 	// Revoked is closed, if ever, when a grant that the job relies on has ended. The job must then end.
 	Revoked <-chan struct{}
+	// Listening reports whether something listens on a port of the job's loopback. It is nil on another machine.
+	Listening func(port uint16) bool
+	// finish, if set, has the last word on the job's record.
+	finish func(*pb.Job)
 }

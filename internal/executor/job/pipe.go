@@ -5,46 +5,46 @@ import (
 	"io"
 	"os"
 	"sync"
-	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/executor/job/output"
+	"paddock/internal/sandbox"
 )
 
-const (
-	readBytes = 256 << 10
-	// busyBytes in one read shows a writer that fills a pipe of the usual size.
-	busyBytes = 32 << 10
-	// maxPipeBytes is more than a pipe holds, and so ends a drain that a leaked writer keeps feeding.
-	maxPipeBytes = 16 << 20
-)
+// streams connect a command to its log and to its input.
+type streams interface {
+	// connect gives the command its ends.
+	connect(*sandbox.Command)
+	// Either pump follows the command's start and drain its end, or close follows its failure to start.
+	pump(*output.Log)
+	drain()
+	close()
+}
 
-// readBuffers are taken only for the length of a read, so an idle job holds none.
-var readBuffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
-
-// pipes connects a command to its log and to its input.
+// pipes are the streams of a job with no terminal.
 type pipes struct {
 	// The command's ends. stdin is nil when there is no input.
 	stdin, stdout *os.File
 	// The executor's ends.
-	input, output *os.File
+	input  *os.File
+	output *source
 
-	raw     syscall.RawConn
-	grown   bool
-	pumping sync.WaitGroup
+	text    string
+	hold    bool
+	feeding sync.WaitGroup
 }
 
-func openPipes(withInput bool) (*pipes, error) {
-	p := &pipes{}
-	var err error
-	if p.output, p.stdout, err = os.Pipe(); err == nil {
-		p.raw, err = p.output.SyscallConn()
-		// Programs expect their standard streams to block.
-		err = errors.Join(err, unix.SetNonblock(int(p.stdout.Fd()), false))
+// openPipes makes pipes that feed the command a text. With hold, its input then stays open.
+func openPipes(text string, hold bool) (*pipes, error) {
+	ours, theirs, err := os.Pipe()
+	if err != nil {
+		return nil, err
 	}
-	if err == nil && withInput {
+	p := &pipes{stdout: theirs, text: text, hold: hold}
+	p.output, err = newSource(ours)
+	// Programs expect their standard streams to block.
+	if err = errors.Join(err, unix.SetNonblock(int(p.stdout.Fd()), false)); err == nil && text != "" {
 		if p.stdin, p.input, err = os.Pipe(); err == nil {
 			err = unix.SetNonblock(int(p.stdin.Fd()), false)
 		}
@@ -56,68 +56,35 @@ func openPipes(withInput bool) (*pipes, error) {
 	return p, nil
 }
 
-// pump feeds the started command and copies what it prints, until drain.
-func (p *pipes) pump(input string, hold bool, log *output.Log) {
+func (p *pipes) connect(command *sandbox.Command) {
+	command.Stdin, command.Stdout, command.Stderr = p.stdin, p.stdout, p.stdout
+}
+
+func (p *pipes) pump(log *output.Log) { p.pumpTo(log.Append) }
+
+func (p *pipes) pumpTo(sink func([]byte)) {
 	p.stdin.Close()
 	p.stdout.Close()
-	if p.input != nil {
-		p.pumping.Go(func() {
-			_, _ = io.WriteString(p.input, input) // A command need not read its input.
-			if !hold {
+	if text := p.text; p.input != nil {
+		p.text = "" // A long job must not pin its input.
+		p.feeding.Go(func() {
+			_, _ = io.WriteString(p.input, text) // A command need not read its input.
+			if !p.hold {
 				p.input.Close()
 			}
 		})
 	}
-	p.pumping.Go(func() {
-		for n := 1; n > 0; {
-			err := p.raw.Read(func(fd uintptr) (ready bool) {
-				n, ready = p.read(fd, log)
-				return ready
-			})
-			if err != nil {
-				return
-			}
-		}
-	})
+	p.output.pump(sink)
 }
 
-// read moves what the pipe holds now, if anything. Ready with no bytes is the end.
-func (p *pipes) read(fd uintptr, log *output.Log) (n int, ready bool) {
-	buf := readBuffers.Get().(*[readBytes]byte)
-	defer readBuffers.Put(buf)
-	n, err := unix.Read(int(fd), buf[:])
-	for errors.Is(err, unix.EINTR) {
-		n, err = unix.Read(int(fd), buf[:])
-	}
-	if n <= 0 {
-		return 0, !errors.Is(err, unix.EAGAIN)
-	}
-	if n >= busyBytes && !p.grown {
-		// Only now, since all of a user's pipes share one allowance.
-		growPipe(fd)
-		p.grown = true
-	}
-	log.Append(buf[:n])
-	return n, true
-}
-
-// drain takes the rest of an ended command's output and closes the pipes. All of
-// it is in the pipe by now, so there is no waiting for the pipe's end, which a
-// descriptor passed to another job could put off for ever.
-func (p *pipes) drain(log *output.Log) {
+func (p *pipes) drain() {
 	p.input.Close()
-	_ = p.output.SetReadDeadline(time.Unix(0, 0)) // Only a closed file refuses, as in Control below.
-	p.pumping.Wait()
-	_ = p.raw.Control(func(fd uintptr) {
-		for left, n := maxPipeBytes, 1; left > 0 && n > 0; left -= n {
-			n, _ = p.read(fd, log)
-		}
-	})
-	p.output.Close()
+	p.feeding.Wait()
+	p.output.drain()
 }
 
 func (p *pipes) close() {
-	for _, end := range []*os.File{p.stdin, p.stdout, p.input, p.output} {
+	for _, end := range []*os.File{p.stdin, p.stdout, p.input, p.output.file} {
 		end.Close()
 	}
 }

@@ -41,6 +41,10 @@ type Spec struct {
 	Stdin string
 	// HoldStdin keeps the input open after Stdin, until the job ends.
 	HoldStdin bool
+	// Terminal gives the command one in place of pipes, on which Stdin is typed.
+	Terminal bool
+	// ScheduleID names the schedule that started it, if one did.
+	ScheduleID string
 	// One of these two marks a job whose Launch has no sandbox.
 	Profile pb.JobProfile
 	Host    string
@@ -50,6 +54,40 @@ type Spec struct {
 	Title string
 	// Timeout is the workspace's default when zero.
 	Timeout time.Duration
+
+	// The rest is for shells. inShell is set for a command, which takes no place among the live jobs, and released follows its end.
+	streams   streams
+	shellName string
+	inShell   *shell
+	released  func()
+}
+
+func cannotOpen(err error) error {
+	return fault.New(fault.Unavailable, "cannot make the job's pipes or terminal: %v", err).WithHint("stop some jobs, then try again")
+}
+
+// open returns the job's streams, and the terminal that it can be typed at, if any.
+func (s *Spec) open() (streams, *Terminal, error) {
+	switch {
+	case s.inShell != nil:
+		return s.streams, s.inShell.terminal, nil
+	case s.streams != nil:
+		return s.streams, nil, nil
+	case !s.Terminal:
+		p, err := openPipes(s.Stdin, s.HoldStdin)
+		if err != nil {
+			return nil, nil, cannotOpen(err)
+		}
+		return p, nil, nil
+	case len(s.Stdin) > maxLineBytes:
+		// Nothing may be reading yet.
+		return nil, nil, fault.New(fault.TooLarge, "a terminal holds only %d bytes of stdin", maxLineBytes).WithHint("send the rest with job_input")
+	}
+	t, err := openTerminal(s.Stdin)
+	if err != nil {
+		return nil, nil, cannotOpen(err)
+	}
+	return t, t, nil
 }
 
 func (s *Spec) limits() *pb.Limits { return s.Workspace.GetSettings().GetLimits() }
@@ -72,7 +110,7 @@ func (t *Table) check(spec *Spec) error {
 		return fault.New(fault.Denied, "a timeout of %v is more than this workspace's greatest, %v", spec.Timeout, longest).
 			WithHint("ask for %d ms or less, or the operator can run %s", longest.Milliseconds(), spec.raise("--max-job-timeout", spec.Timeout.String()))
 	}
-	if live := t.live[spec.Workspace.GetId()]; live >= spec.limits().GetLiveJobs() {
+	if live := t.live[spec.Workspace.GetId()]; live >= spec.limits().GetLiveJobs() && spec.inShell == nil {
 		return fault.New(fault.RateLimited, "the workspace is at its limit of live jobs (%d)", spec.limits().GetLiveJobs()).
 			WithHint("wait for one or end one with job_stop, or the operator can run %s", spec.raise("--live-jobs", strconv.Itoa(2*int(live))))
 	}
@@ -84,24 +122,25 @@ func (t *Table) Start(ctx context.Context, spec Spec) (*Job, error) {
 	if spec.Timeout == 0 {
 		spec.Timeout = min(spec.limits().GetJobTimeout().AsDuration(), spec.limits().GetMaxJobTimeout().AsDuration())
 	}
-	pipes, err := openPipes(spec.Stdin != "")
+	streams, terminal, err := spec.open()
 	if err != nil {
-		return nil, fault.New(fault.Unavailable, "cannot make the job's pipes: %v", err).WithHint("stop some jobs, then try again")
+		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	j, err := t.admit(&spec, cancel)
 	if err != nil {
-		pipes.close()
+		streams.close()
 		return nil, err
 	}
-	launched, err := spec.Launch(ctx, sandbox.Command{
+	command := sandbox.Command{
 		Argv: spec.Argv, Env: spec.Env, Dir: spec.Dir,
-		Stdin: pipes.stdin, Stdout: pipes.stdout, Stderr: pipes.stdout,
 		Limits: sandbox.Limits{MemoryBytes: spec.limits().GetMemoryBytes(), Processes: spec.limits().GetProcesses()},
-	})
+	}
+	streams.connect(&command)
+	launched, err := spec.Launch(ctx, command)
 	if err != nil {
-		pipes.close()
+		streams.close()
 		if asked := t.withdraw(j); asked != nil {
 			err = fault.New(fault.Unavailable, "the job did not start: %s", asked.reason)
 		}
@@ -110,17 +149,20 @@ func (t *Table) Start(ctx context.Context, spec Spec) (*Job, error) {
 	if j.attach(launched.Process) != nil {
 		launched.Stop(0)
 	}
-	j.setBlocked(launched.Blocked)
+	j.setLive(launched.Blocked, terminal)
+	if j.Listening = launched.Listening; launched.ForgetBlocked != nil {
+		j.forgetBlocked = launched.ForgetBlocked
+	}
 	if len(launched.Warnings) > 0 {
 		record := proto.CloneOf(j.Record())
 		record.Notes = shorten(launched.Warnings)
 		j.record.Store(record)
 	}
 	j.started = t.config.Store.Queue(store.Jobs.Put(j.Record().GetId(), j.Record()))
-	pipes.pump(spec.Stdin, spec.HoldStdin, j.log)
+	streams.pump(j.log)
 	// A long job must not pin its input.
 	spec.Stdin, spec.Argv, spec.Env, spec.Launch = "", nil, nil, nil
-	go t.supervise(j, &spec, launched, pipes)
+	go t.supervise(j, &spec, launched, streams)
 	return j, nil
 }
 
@@ -136,14 +178,23 @@ func (t *Table) admit(spec *Spec, cancelLaunch context.CancelFunc) (*Job, error)
 		return nil, err
 	}
 	id := ident.New("j")
-	j := newJob(&pb.Job{
+	record := &pb.Job{
+		Shell: spec.shellName, ScheduleId: spec.ScheduleID,
 		Id: id, Caller: spec.Caller, RequestId: spec.RequestID, Command: spec.Title, Profile: spec.Profile, Host: spec.Host,
 		WorkspaceId: workspace.GetId(), WorkspacePath: workspace.GetPath(), Cwd: spec.Dir, ReadOnly: workspace.GetSettings().GetReadOnly(),
 		State: pb.JobState_JOB_STATE_RUNNING, Started: timestamppb.Now(), LogBytes: limits.GetLogBytes(),
-	}, output.New(t.logPath(id), int64(limits.GetLogBytes())))
+	}
+	if spec.Terminal {
+		record.Cols, record.Rows = firstCols, firstRows
+	}
+	if spec.inShell != nil {
+		record.ShellJobId = spec.inShell.job.Record().GetId()
+	} else {
+		t.live[workspace.GetId()]++
+	}
+	j := newJob(record, output.New(t.logPath(id), int64(limits.GetLogBytes())))
 	j.cancelLaunch, j.permitted = cancelLaunch, spec.Permitted
 	t.jobs[id] = j
-	t.live[workspace.GetId()]++
 	return j, nil
 }
 
@@ -161,13 +212,15 @@ func (t *Table) withdraw(j *Job) *ending {
 
 // release publishes a job's last record and frees its place in one step. The lock is held.
 func (t *Table) release(j *Job, record *pb.Job) {
-	j.record.Store(record)
+	if j.record.Store(record); record.GetShellJobId() != "" {
+		return
+	}
 	if t.live[record.GetWorkspaceId()]--; t.live[record.GetWorkspaceId()] == 0 {
 		delete(t.live, record.GetWorkspaceId())
 	}
 }
 
-func (t *Table) supervise(j *Job, spec *Spec, launched Launched, pipes *pipes) {
+func (t *Table) supervise(j *Job, spec *Spec, launched Launched, streams streams) {
 	t.enforceTimeout(j, spec, t.uptime()+spec.Timeout)
 	if launched.Revoked != nil {
 		go j.EndOn(launched.Revoked)
@@ -177,7 +230,7 @@ func (t *Table) supervise(j *Job, spec *Spec, launched Launched, pipes *pipes) {
 	if how == nil {
 		how = spec.explain(exit.Cause)
 	}
-	pipes.drain(j.log)
+	streams.drain()
 	j.log.Close()
 	notes := slices.Concat(launched.Warnings, launched.Settle())
 
@@ -186,15 +239,24 @@ func (t *Table) supervise(j *Job, spec *Spec, launched Launched, pipes *pipes) {
 	if exit.Strays > 0 && how.state == pb.JobState_JOB_STATE_EXITED {
 		notes = append(notes, strayNote(exit.Strays))
 	}
-	record.Notes = shorten(notes)
+	if terminal, ok := streams.(*Terminal); ok {
+		cols, rows := terminal.Size()
+		record.Cols, record.Rows = uint32(cols), uint32(rows)
+	}
+	if record.Notes = shorten(notes); launched.finish != nil {
+		launched.finish(record)
+	}
 	t.config.Store.Queue(store.Jobs.Put(record.GetId(), record))
 	t.mu.Lock()
 	t.release(j, record)
 	pruned := t.keep(j)
 	t.mu.Unlock()
-	j.setBlocked(nil)
+	j.setLive(nil, nil)
 	t.forget(pruned)
-	t.config.Ended(record)
+	t.config.Ended(record, j.detached.Load() || spec.ScheduleID != "")
+	if spec.released != nil {
+		spec.released()
+	}
 	close(j.done)
 }
 

@@ -40,8 +40,8 @@ type Config struct {
 	Store *store.Store
 	// LogDir holds one file for each job that printed something, and nothing else.
 	LogDir string
-	// Ended, if set, hears of each job's end before anyone who waits for it. No lock is held.
-	Ended func(*pb.Job)
+	// Ended, if set, hears of each job's end before anyone who waits for it, and whether it had been detached. No lock is held.
+	Ended func(record *pb.Job, detached bool)
 }
 
 // Table is all the jobs. It is safe for concurrent use. The records that it
@@ -59,17 +59,20 @@ type Table struct {
 	finished  []*Job
 	kept      map[string]int
 	keptBytes uint64
+	shells    map[shellKey]*shell
+
+	changingShells sync.Mutex
 }
 
 // Open loads the stored jobs. It marks those left running as interrupted, and reports each to Ended.
 func Open(config Config) (*Table, error) {
 	if config.Ended == nil {
-		config.Ended = func(*pb.Job) {}
+		config.Ended = func(*pb.Job, bool) {}
 	}
 	if err := os.MkdirAll(config.LogDir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the directory for job logs: %w", err)
 	}
-	t := &Table{config: config, uptime: uptime, jobs: map[string]*Job{}, live: map[string]uint32{}, kept: map[string]int{}}
+	t := &Table{config: config, uptime: uptime, jobs: map[string]*Job{}, live: map[string]uint32{}, kept: map[string]int{}, shells: map[shellKey]*shell{}}
 	var records, interrupted []*pb.Job
 	if err := store.Jobs.Each(config.Store, "", func(_ string, record *pb.Job) { records = append(records, record) }); err != nil {
 		return nil, err
@@ -95,7 +98,7 @@ func Open(config Config) (*Table, error) {
 		return nil, err
 	}
 	for _, record := range interrupted {
-		config.Ended(record)
+		config.Ended(record, true)
 	}
 	return t, nil
 }

@@ -44,19 +44,24 @@ func (b *Board) load(workspaceID string) ([]*pb.Notice, error) {
 	return notices, nil
 }
 
-// Post adds a notice for one caller, or for all if caller is empty.
-func (b *Board) Post(workspaceID, caller, text string) error {
+// Post adds a notice, of which only the text, the caller and the topic are given.
+func (b *Board) Post(workspaceID string, n *pb.Notice) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	notices, err := b.load(workspaceID)
 	if err != nil {
 		return err
 	}
-	if len(notices) == maxNotices {
-		b.store.Queue(store.Notices.Delete(workspaceID + "/" + notices[0].GetId()))
-		notices = notices[1:]
+	old := slices.IndexFunc(notices, func(other *pb.Notice) bool { return n.GetTopic() != "" && other.GetTopic() == n.GetTopic() })
+	if old < 0 && len(notices) == maxNotices {
+		// A caller with many jobs pushes out its own notices first.
+		old = max(slices.IndexFunc(notices, func(other *pb.Notice) bool { return other.GetCaller() == n.GetCaller() }), 0)
 	}
-	n := &pb.Notice{Id: ident.New("n"), Time: timestamppb.Now(), Text: tool.Clip(text, maxText), Caller: caller}
+	if old >= 0 {
+		b.store.Queue(store.Notices.Delete(workspaceID + "/" + notices[old].GetId()))
+		notices = slices.Delete(notices, old, old+1)
+	}
+	n.Id, n.Time, n.Text = ident.New("n"), timestamppb.Now(), tool.Clip(n.GetText(), maxText)
 	pb.RepairText(n)
 	b.store.Queue(store.Notices.Put(workspaceID+"/"+n.GetId(), n))
 	b.notices[workspaceID] = append(notices, n)

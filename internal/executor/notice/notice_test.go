@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"paddock/internal/executor/store/storetest"
+	"paddock/internal/pb"
 )
 
 func TestNoticesAreBoundedAndPrivate(t *testing.T) {
@@ -15,7 +16,7 @@ func TestNoticesAreBoundedAndPrivate(t *testing.T) {
 		if i == maxNotices {
 			caller = "owner"
 		}
-		if err := board.Post("w", caller, fmt.Sprint(i)); err != nil {
+		if err := board.Post("w", &pb.Notice{Caller: caller, Text: fmt.Sprint(i)}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"paddock/internal/executor/pattern"
 	"paddock/internal/pb"
+	"paddock/internal/tool"
 )
 
 // Decision is the rule that has the last word. The zero value is that no rule applies.
@@ -71,6 +72,11 @@ func Compile(rules []*pb.Rule) *Set {
 					s.paths[access].add(d, p.pattern.Base())
 				}
 			}
+		}
+	}
+	for _, t := range tool.All() {
+		if own, like := s.tools[t.GetName()], s.tools[t.GetLike()]; like.Restricts() && own.Rule.GetTool() != t.GetName() && own.Verdict != Deny {
+			s.tools[t.GetName()] = like
 		}
 	}
 	for access := range s.paths {

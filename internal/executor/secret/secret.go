@@ -1,4 +1,5 @@
 // Package secret masks credentials in text that is about to be stored or shown.
+// Find is for output, where only a token's own form counts; Mask is for commands and arguments.
 // It knows them only by their form or by the words around them, so it is a
 // second line of defence: what must not be recorded is digested instead.
 package secret
@@ -10,8 +11,6 @@ import (
 	"strings"
 	"sync"
 )
-
-const masked = "[masked]"
 
 // A rule masks the first group of its pattern that took part in a match. It is
 // tried only on text that holds one of its keywords, in any letter case.
@@ -41,12 +40,6 @@ var rules = []rule{
 	newRule("-----begin", `(-----BEGIN[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?:(?:\s|\\n)*(?:[\w+/=]{16,}|[\w-]+: [\w,-]+))*(?:(?:\s|\\n)*[\w+/=]*(?:\s|\\n)*-----END[A-Z0-9 ]*-----)?)`),
 	newRule("://", `://[^\s/:@]*:([^\s/`+syntax+`]+)@`),
 	newRule("bearer basic token", `(?i)(?:authorization(?:`+quote+`)?\s*[:=]\s*(?:`+quote+`)?(?:basic|token)|\bbearer)\s+([\w.~+/=-]{8,})`),
-	newRule("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- npm_ pypi- hf_",
-		`\b(gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w.-]{20,}|npm_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}|hf_[A-Za-z0-9]{30,})`),
-	newRule("sk- k_live_ k_test_ xox aiza", `\b(sk-[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|xox[a-z]-[\w-]{10,}|AIza[\w-]{35})`),
-	newRule("pdk_", `\b(pdk_(?:ac|at|rt)\.[\w.]{30,})`),
-	newRule("akia asia", `\b((?:AKIA|ASIA)[A-Z0-9]{16})\b`),
-	newRule("eyj", `\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)`),
 	newRule(nameWords, `(?i)`+secretName+`(?:[_-]?key)?(?:(?:`+quote+`)?\s*=\s*|:\s+|`+quote+`\s*:\s*)(?:`+value+`)`),
 	newRule(nameWords, `(?i)--[\w-]*`+secretName+`\s+(?:`+value+`)`),
 	newRule("mysql mariadb", `\b`+shortFlagPrograms+`(?:\s(?:[^\n|;&]|\\\n)*?)??\s-p(?:`+value+`)`),
@@ -67,7 +60,10 @@ func Mask(text string) string {
 			text = r.mask(text)
 		}
 	}
-	return text
+	if len(text) < shortest {
+		return text
+	}
+	return replace(text, Find([]byte(text)))
 }
 
 // Words masks an argument list, one word after another.
@@ -84,24 +80,22 @@ func (w *Words) Mask(word string) string {
 	w.shortFlag = w.shortFlag || strings.HasPrefix(program, "m") && shortFlagProgram().MatchString(program)
 	switch {
 	case strings.HasPrefix(previous, "--") && secretFlag().MatchString(previous):
-		return masked
+		return Masked
 	case w.shortFlag && len(word) > len("-p") && strings.HasPrefix(word, "-p"):
-		return "-p" + masked
+		return "-p" + Masked
 	}
 	return Mask(word)
 }
 
 func (r rule) mask(text string) string {
-	var out strings.Builder
-	done := 0
+	var spans []Span
 	for _, match := range r.pattern().FindAllStringSubmatchIndex(text, -1) {
 		for group := 2; group < len(match); group += 2 {
 			if match[group] >= 0 {
-				out.WriteString(text[done:match[group]] + masked)
-				done = match[group+1]
+				spans = append(spans, Span{match[group], match[group+1]})
 				break
 			}
 		}
 	}
-	return out.String() + text[done:]
+	return replace(text, spans)
 }

@@ -39,32 +39,46 @@ func (b *box) alive() bool {
 
 // Launcher starts commands for a caller that may, or may not, change the workspace.
 // It must be used between Acquire and Release.
-func (s *Site) Launcher(mayWrite bool, grants call.Grants) job.Launch {
+func (s *Site) Launcher(mayWrite bool, grants call.Grants) (job.Launch, job.Attend) {
 	use := forReading
 	if mayWrite && !s.ws.GetSettings().GetReadOnly() {
 		use = forWriting
 	}
-	return func(ctx context.Context, command sandbox.Command) (job.Launched, error) {
+	launch := func(ctx context.Context, command sandbox.Command) (job.Launched, error) {
 		return s.launch(ctx, use, grants, command)
+	}
+	return launch, func(ctx context.Context) (func() []string, error) {
+		_, settle, err := s.attend(ctx, use)
+		return settle, err
 	}
 }
 
-func (s *Site) launch(ctx context.Context, use sandboxUse, grants call.Grants, command sandbox.Command) (job.Launched, error) {
+// attend counts a job as live, from when its masks are current until settle is called.
+func (s *Site) attend(ctx context.Context, use sandboxUse) (_ *box, settle func() (notes []string), err error) {
 	b, end, err := s.prepare(ctx, use)
 	if end == nil {
-		return job.Launched{}, err
+		return nil, nil, err
 	}
 	// The guard stays open until it has judged what the job left.
 	s.users.Add(1)
-	settle := func() []string {
+	settle = func() []string {
 		defer s.Release()
 		defer b.jobs.Add(-1)
 		return end()
 	}
-	var access *access
-	if err == nil {
-		access, err = s.connect(ctx, b, grants, &command)
+	if err != nil {
+		settle()
+		return nil, nil, err
 	}
+	return b, settle, nil
+}
+
+func (s *Site) launch(ctx context.Context, use sandboxUse, grants call.Grants, command sandbox.Command) (job.Launched, error) {
+	b, settle, err := s.attend(ctx, use)
+	if err != nil {
+		return job.Launched{}, err
+	}
+	access, err := s.connect(ctx, b, grants, &command)
 	if err != nil {
 		settle()
 		return job.Launched{}, err
@@ -78,7 +92,8 @@ func (s *Site) launch(ctx context.Context, use sandboxUse, grants call.Grants, c
 	}
 	process := &watched{Process: started}
 	return job.Launched{
-		Process: process, Blocked: access.Blocked, Revoked: access.revoked(), Warnings: warnings,
+		Process: process, Blocked: access.Blocked, ForgetBlocked: access.ForgetBlocked, Listening: b.Listening,
+		Revoked: access.revoked(), Warnings: warnings,
 		Settle: func() (notes []string) {
 			access.release()
 			if process.exit.LoopbackDenied && access.loopback == nil {

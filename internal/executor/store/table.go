@@ -30,6 +30,10 @@ var (
 	// Grants and Requests are keyed by id.
 	Grants   = table[pb.Grant]("grants")
 	Requests = table[pb.ApprovalRequest]("requests")
+	// Schedules are keyed by id.
+	Schedules = table[pb.Schedule]("schedules")
+	// Notes are keyed by workspace id, a slash and their own key.
+	Notes = table[pb.Note]("notes")
 	// Clients are the registered OAuth clients, and Connections the remote callers, each keyed by id.
 	Clients     = table[pb.Client]("clients")
 	Connections = table[pb.StoredConnection]("connections")

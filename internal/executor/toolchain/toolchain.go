@@ -176,13 +176,23 @@ func (h *Host) Check(ctx context.Context) []*pb.Check {
 }
 
 // Shell is the shell that runs a job's command.
-func Shell() string {
-	for _, bash := range []string{"/bin/bash", "/usr/bin/bash"} {
-		if isProgram(bash) {
-			return bash
+func Shell() string { return cmp.Or(systemProgram("bash"), "/bin/sh") }
+
+// LastingShell is zsh where there is one, unless bash is preferred. It is empty with neither.
+func LastingShell(preferBash bool) string {
+	if bash := systemProgram("bash"); preferBash && bash != "" {
+		return bash
+	}
+	return cmp.Or(systemProgram("zsh"), systemProgram("bash"))
+}
+
+func systemProgram(name string) string {
+	for _, dir := range []string{"/bin/", "/usr/bin/"} {
+		if isProgram(dir + name) {
+			return dir + name
 		}
 	}
-	return "/bin/sh"
+	return ""
 }
 
 // spellings returns the paths, and after each its name without links where that differs.

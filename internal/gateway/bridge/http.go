@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -54,8 +55,8 @@ func (b *Bridge) HTTP() *HTTP {
 	return &HTTP{transport: server.NewStreamableHTTPServer(b.server, server.WithStateLess(true)), callers: map[string]map[*exchange]bool{}}
 }
 
-// Serve answers one request of a caller.
-func (h *HTTP) Serve(w http.ResponseWriter, r *http.Request, caller string) {
+// Serve answers one request of a caller. Once it has read the body, it goes on only if proceed, which has otherwise answered, says so.
+func (h *HTTP) Serve(w http.ResponseWriter, r *http.Request, caller string, proceed func() bool) {
 	modern := mcp.IsModernProtocol(r.Header.Get(mcp.HeaderProtocolVersion))
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
@@ -72,15 +73,21 @@ func (h *HTTP) Serve(w http.ResponseWriter, r *http.Request, caller string) {
 	case r.Method == http.MethodDelete:
 		h.endSession(x)
 	default:
-		h.post(ctx, x, r)
+		h.post(ctx, x, r, proceed)
 	}
 }
 
-func (h *HTTP) post(ctx context.Context, x *exchange, r *http.Request) {
+func (h *HTTP) post(ctx context.Context, x *exchange, r *http.Request, proceed func() bool) {
 	defer h.leave(x)
 	body, err := h.enter(x, r)
+	if err == nil && bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")) {
+		err = fault.New(fault.InvalidArgument, "batches are not supported").WithHint("send one message a request")
+	}
 	if err != nil {
 		x.refuse(fault.From(err))
+		return
+	}
+	if !proceed() {
 		return
 	}
 	message, arguments := detachArguments(body)

@@ -29,6 +29,8 @@ import (
 	"paddock/internal/tool"
 )
 
+const slowUpload = 100 * time.Millisecond
+
 type front struct {
 	options  ingress.Options
 	instance string
@@ -140,15 +142,31 @@ func (f *front) serveMCP(w http.ResponseWriter, r *http.Request) {
 		f.challenge(w, "invalid_token", "the access token is malformed")
 		return
 	}
+	who, ok := f.authenticate(w, r, token)
+	if !ok {
+		return
+	}
+	arrived := time.Now()
+	f.mcp.Serve(w, r.WithContext(context.WithValue(r.Context(), holderKey{}, holder{token, who})), who.GetCaller(), func() bool {
+		// A token that expires during an upload must get a challenge, on which the client refreshes it.
+		if time.Since(arrived) > slowUpload {
+			_, ok = f.authenticate(w, r, token)
+		}
+		return ok
+	})
+}
+
+// authenticate has answered the request unless the token is good.
+func (f *front) authenticate(w http.ResponseWriter, r *http.Request, token string) (*pb.AuthenticateResponse, bool) {
 	who, err := f.judge.Authenticate(socket.WithToken(r.Context(), token), &pb.AuthenticateRequest{})
 	switch {
 	case err == nil:
-		f.mcp.Serve(w, r.WithContext(context.WithValue(r.Context(), holderKey{}, holder{token, who})), who.GetCaller())
 	case fault.From(err).OAuth == "invalid_token", fault.Is(err, fault.Killed):
 		f.challenge(w, "invalid_token", fault.From(err).Message)
 	default:
 		oauth.WriteError(w, err)
 	}
+	return who, err == nil
 }
 
 // challenge is the answer of RFC 6750, which names no error to a request that had no token, and of RFC 9728.

@@ -8,9 +8,13 @@ import (
 	"google.golang.org/grpc"
 
 	"paddock/internal/fault"
+	"paddock/internal/local"
 	"paddock/internal/pb"
 	"paddock/internal/throttle"
 )
+
+// verdictWait leaves time to start an executor, and keeps a hung one from using up the connections.
+const verdictWait = local.Patience + 5*time.Second
 
 type addressKey struct{}
 
@@ -31,6 +35,8 @@ func newTurnstile(executor grpc.ClientConnInterface) turnstile {
 }
 
 func (t turnstile) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	ctx, cancel := context.WithTimeout(ctx, verdictWait)
+	defer cancel()
 	address := ctx.Value(addressKey{}).(netip.Addr)
 	switch request.(type) {
 	case *pb.AuthenticateRequest, *pb.ExchangeCodeRequest, *pb.RefreshRequest, *pb.RevokeTokenRequest:

@@ -17,6 +17,7 @@ import (
 
 	"paddock/internal/fault"
 	"paddock/internal/pb"
+	"paddock/internal/socket"
 )
 
 // Kind is what is asked for.
@@ -46,19 +47,11 @@ type Line struct {
 
 // Pair returns the parent's end, and the file for the child to Open.
 func Pair() (*Line, *os.File, error) {
-	// macOS cannot make the pair close-on-exec at once.
-	syscall.ForkLock.RLock()
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
+	file, theirs, err := socket.Pair()
 	if err != nil {
 		return nil, nil, err
 	}
-	theirs := os.NewFile(uintptr(fds[1]), "line")
-	ours, err := Open(os.NewFile(uintptr(fds[0]), "line"))
+	ours, err := Open(file)
 	if err != nil {
 		return nil, nil, errors.Join(err, theirs.Close())
 	}
@@ -89,12 +82,12 @@ func (l *Line) Serve(open func(Kind) (Socket, error)) {
 		if _, err := l.conn.Read(asked[:]); err != nil {
 			return
 		}
-		socket, err := open(Kind(asked[0]))
+		opened, err := open(Kind(asked[0]))
 		if err != nil {
 			encoded, _ := proto.Marshal(fault.From(err).Proto()) // Proto has made its text valid, and short.
 			_, err = l.conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(encoded))), encoded...))
 		} else {
-			err = l.pass(socket)
+			err = l.pass(opened)
 		}
 		if err != nil {
 			return
@@ -102,9 +95,9 @@ func (l *Line) Serve(open func(Kind) (Socket, error)) {
 	}
 }
 
-func (l *Line) pass(socket Socket) error {
-	defer socket.Close()
-	raw, err := socket.SyscallConn()
+func (l *Line) pass(opened Socket) error {
+	defer opened.Close()
+	raw, err := opened.SyscallConn()
 	if err != nil {
 		return err
 	}

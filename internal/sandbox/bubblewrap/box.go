@@ -29,7 +29,8 @@ type box struct {
 	lock  *flock.Flock
 	bwrap *bwrap
 	// first is the spawner's process. When it is gone, so is every other.
-	first *proc.Handle
+	first    *proc.Handle
+	firstPid int
 	// watchesHost says that a cache or a denied path needs a look before each command.
 	watchesHost  bool
 	overlayError string

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -74,6 +75,11 @@ func (b *box) listen(ctx context.Context, port uint16, isProxy bool) (net.Listen
 
 func (b *box) Dial(ctx context.Context, port uint16) (net.Conn, error) {
 	return sandbox.DialLoopback(ctx, &net.Dialer{Control: b.moveInside}, port)
+}
+
+func (b *box) Listening(port uint16) bool {
+	// The pid is the spawner's for as long as that is alive.
+	return sandbox.ListeningIn("/proc/"+strconv.Itoa(b.firstPid), port) && b.first.Alive()
 }
 
 // moveInside replaces a new socket by one of the sandbox's. A socket stays in the

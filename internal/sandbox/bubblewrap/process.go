@@ -101,7 +101,7 @@ func describe(command sandbox.Command, home string) (*wire.Run, []int, error) {
 	if err := checkPaths([]string{command.Dir}); err != nil {
 		return nil, nil, err
 	}
-	run := &wire.Run{Argv: command.Argv, Env: slices.Clip(command.Env), Dir: command.Dir, Limits: command.Limits}
+	run := &wire.Run{Argv: command.Argv, Env: slices.Clip(command.Env), Dir: command.Dir, Terminal: command.Terminal, Limits: command.Limits}
 	for _, variable := range [][2]string{{"HOME=", home}, {"TMPDIR=", "/tmp"}} {
 		if !slices.ContainsFunc(run.Env, func(given string) bool { return strings.HasPrefix(given, variable[0]) }) {
 			run.Env = append(run.Env, variable[0]+variable[1])

@@ -185,7 +185,7 @@ func (b *box) greet(boot string, setup *wire.Setup) error {
 		first.Close()
 		return err
 	}
-	b.first, b.overlayError = first, reply.OverlayError
+	b.first, b.firstPid, b.overlayError = first, pid, reply.OverlayError
 	if err := record(b.spec.Dir, boot, pid, b.bwrap.process.Pid); err != nil {
 		return err
 	}

@@ -31,6 +31,7 @@ const (
 type order struct {
 	Argv, Env []string
 	Dir       string
+	Terminal  bool
 }
 
 // becomeCommand runs under the profile, with the command's standard streams as descriptors 3 to 5. It returns only on failure.
@@ -57,6 +58,13 @@ func becomeCommand() (status int) {
 	}
 	for fd := range 3 {
 		if unix.Dup2(fd+3, fd) != nil {
+			return notRunnable
+		}
+	}
+	// The launcher leads a session already.
+	if o.Terminal {
+		if err := unix.IoctlSetInt(unix.Stderr, unix.TIOCSCTTY, 0); err != nil {
+			fmt.Fprintln(os.Stderr, "cannot take the terminal:", err)
 			return notRunnable
 		}
 	}

@@ -53,6 +53,9 @@ func (b *box) launch(ctx context.Context, command sandbox.Command) (_ *process, 
 	}()
 	pol := b.policy
 	pol.openLoopback, pol.online, pol.tag = command.OpenLoopback, command.Online, newTag()
+	if command.Terminal {
+		pol.terminal = []string{command.Stderr.Name()}
+	}
 	pol.own = slices.Concat(pol.own, (&speller{kernel: b.kernel}).spell(t.marker))
 	l, err := b.startLauncher(compile(pol).arguments(), command)
 	if err != nil {
@@ -112,7 +115,7 @@ func (b *box) startLauncher(profile []string, command sandbox.Command) (*launche
 // exit status is sandbox-exec's, and would be mistaken for the command's.
 func (l *launcher) confine(command sandbox.Command) error {
 	// If the launcher is gone, its complaint says more than the failed write.
-	_ = gob.NewEncoder(l.orders).Encode(order{Argv: command.Argv, Env: command.Env, Dir: command.Dir})
+	_ = gob.NewEncoder(l.orders).Encode(order{Argv: command.Argv, Env: command.Env, Dir: command.Dir, Terminal: command.Terminal})
 	var answer [1]byte
 	if _, err := io.ReadFull(l.answer, answer[:]); err == nil && answer[0] == ready {
 		return nil

@@ -46,3 +46,5 @@ func (b *box) widen(change func(*policy)) error {
 	change(&b.policy)
 	return nil
 }
+
+func (*box) Listening(port uint16) bool { return sandbox.ListeningOnHost(port) }

@@ -45,6 +45,8 @@ type policy struct {
 	writable, bare                   bool
 	// own files are readable wherever they are: the launcher and the command's marker.
 	own []string
+	// terminal is the command's own, if it has one. It was made outside, and so lacks the extension of one made inside.
+	terminal []string
 	// links lie on the way to any of those.
 	links []string
 	masks masks
@@ -100,6 +102,7 @@ func compile(pol policy) *profile {
 	p.rule("allow", readOps, tree, roots)
 	p.rule("allow", readOps, exact, pol.own)
 	p.rule("allow", writeOps, tree, slices.Concat(pol.private, pol.writableRoots()))
+	p.rule("allow", "file-read* file-write-data file-ioctl "+lookOps, exact, pol.terminal)
 	p.network(pol)
 	p.rule("allow", "network-bind network-inbound", "(local unix-socket (subpath %s))", pol.private)
 	p.rule("allow", "network-outbound", "(remote unix-socket (subpath %s))", pol.private)

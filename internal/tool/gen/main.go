@@ -78,7 +78,7 @@ func list(t declared) (tool.Listing, error) {
 			ReadOnly:    !t.mutates(),
 			Destructive: t.mutates() && t.GetEffect() != pb.Effect_EFFECT_ADDITIVE,
 			Idempotent:  !t.mutates() || t.GetEffect() == pb.Effect_EFFECT_IDEMPOTENT,
-			OpenWorld:   t.GetReach() == pb.Reach_REACH_OPEN_WORLD,
+			OpenWorld:   t.GetReach() == pb.Reach_REACH_OPEN_WORLD || t.GetOpenWorld(),
 		},
 	}, err
 }

@@ -1,4 +1,5 @@
 // Package output keeps what a job prints, within a cap, and cuts it into replies.
+// The log holds it as it was printed; a reply has it folded, with known secrets masked.
 //
 // An offset counts bytes from the start of the output and never changes its
 // meaning. Whatever a Log returns for an offset is what the job printed there: it
@@ -152,7 +153,8 @@ func (l *Log) Changed() <-chan struct{} {
 func (l *Log) Read(buf []byte, at int64) (data []byte, from int64, err error) {
 	l.lock()
 	defer l.mu.Unlock()
-	run := l.runAt(at)
+	run := l.runAround(at)
+	run.from = min(max(at, run.from), run.to)
 	data = buf[:min(int64(len(buf)), run.len())]
 	return data, run.from, l.fill(data, run.from)
 }
@@ -175,16 +177,6 @@ func (l *Log) runs() []span {
 		}
 	}
 	return runs
-}
-
-// runAt is the first unbroken stretch at or after an offset.
-func (l *Log) runAt(at int64) span {
-	for _, run := range l.runs() {
-		if at < run.to {
-			return span{max(at, run.from), run.to}
-		}
-	}
-	return span{l.size, l.size}
 }
 
 func (l *Log) dropped() int64 {

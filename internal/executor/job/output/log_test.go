@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"paddock/internal/executor/job/plain"
 )
 
 // numbered is output in which no stretch repeats, so that a misplaced byte shows.
@@ -132,7 +134,7 @@ func TestRefusingDiskStillLeavesTheLastOutput(t *testing.T) {
 	l, all := New(filepath.Join(t.TempDir(), "missing", "log"), 1<<20), numbered(100_000)
 	l.Append(all)
 	l.Close()
-	text, err := l.Excerpt(1000)
+	text, err := l.Excerpt(0, 1000, plain.Piped)
 	if err != nil || !strings.HasSuffix(text.Body, string(all[len(all)-500:])) || text.Dropped != 100_000-lastResort {
 		t.Errorf("got %+v, %v", text, err)
 	}
@@ -143,7 +145,7 @@ func TestDamagedTrailerShowsNothingRatherThanWrongBytes(t *testing.T) {
 	if err := os.WriteFile(path, bytes.Repeat([]byte{0x7f}, 1000), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	text, err := Stored(path, 1000, 5000).Page(0, 500)
+	text, err := Stored(path, 1000, 5000).Page(0, 500, plain.Piped)
 	if err != nil || text.Body != "[5000 bytes dropped from the log]\n" || text.Next != 5000 {
 		t.Errorf("got %+v, %v", text, err)
 	}
@@ -172,7 +174,7 @@ func TestFollowingTheCursorGivesEachCharacterOnce(t *testing.T) {
 				l.Close()
 			}
 			budget := rapid.IntRange(100, 300).Draw(t, "budget")
-			page, err := l.Page(at, budget)
+			page, err := l.Page(at, budget, plain.Piped)
 			if err != nil || len(page.Body) > budget || !utf8.ValidString(page.Body) || len(rest) == 0 && page.Next <= at {
 				t.Fatalf("from %d within %d: %+v, %v", at, budget, page, err)
 			}
@@ -196,7 +198,7 @@ func TestExcerptsAndPagesAccountForEveryByte(t *testing.T) {
 		}
 		l.Close()
 		budget := rapid.IntRange(100, 1500).Draw(t, "budget")
-		text, err := l.Excerpt(budget)
+		text, err := l.Excerpt(0, budget, plain.Piped)
 		if err != nil || len(text.Body) > budget || text.Next != int64(len(all)) || text.Omitted < text.Dropped {
 			t.Fatalf("within %d: %+v, %v", budget, text, err)
 		}
@@ -213,7 +215,7 @@ func TestExcerptsAndPagesAccountForEveryByte(t *testing.T) {
 		}
 
 		for at := text.OmittedAt; at < text.Size; {
-			page, err := l.Page(at, budget)
+			page, err := l.Page(at, budget, plain.Piped)
 			if err != nil || len(page.Body) > budget || page.Next <= at {
 				t.Fatalf("from %d within %d: %+v, %v", at, budget, page, err)
 			}
@@ -235,8 +237,10 @@ func TestPageFromTheEndStartsOnACharacter(t *testing.T) {
 	l.Append([]byte("a語b"))
 	l.Close()
 	for at, want := range map[int64]string{-1: "b", -3: "b", -4: "語b", -99: "a語b"} {
-		if page, err := l.Page(at, 100); err != nil || page.Body != want {
+		if page, err := l.Page(at, 100, plain.Piped); err != nil || page.Body != want {
 			t.Errorf("from %d: %+v, %v", at, page, err)
 		}
 	}
 }
+
+func repair(raw []byte) string { return strings.ToValidUTF8(string(raw), "\uFFFD") }

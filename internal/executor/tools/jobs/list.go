@@ -55,6 +55,14 @@ func listLine(record *pb.Job) string {
 	} else if outside(record) {
 		state += " profile=" + tool.Name(record.GetProfile())
 	}
+	for _, mark := range [][2]string{{" shell=", record.GetShell()}, {" schedule=", record.GetScheduleId()}} {
+		if mark[1] != "" {
+			state += mark[0] + mark[1]
+		}
+	}
+	if record.GetCols() > 0 {
+		state += " pty"
+	}
 	state += " started=" + started.Format(time.RFC3339)
 	// After a crash, nobody knows when the job ended.
 	if record.ExitCode != nil || record.GetEnded() == nil {

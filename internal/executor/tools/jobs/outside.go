@@ -64,7 +64,9 @@ func (s Service) startTrusted(ctx context.Context, c *call.Call, spec job.Spec) 
 		if _, err := c.Guard.Sync(ctx); err != nil {
 			return job.Launched{}, err
 		}
-		return s.launch(command, func() {})
+		launched, err := s.launch(command, func() {})
+		launched.Listening = sandbox.ListeningOnHost
+		return launched, err
 	}
 	return s.Table.Start(ctx, spec)
 }
@@ -106,6 +108,10 @@ func (s Service) startRemote(ctx context.Context, c *call.Call, request *pb.RunJ
 		return nil, err
 	case request.GetProfile() != pb.JobProfile_JOB_PROFILE_UNSPECIFIED:
 		return nil, fault.New(fault.InvalidArgument, "give at most one of host and profile").WithHint("profile is for a job on this machine; one on a host has no sandbox")
+	case request.GetPty():
+		return nil, fault.New(fault.InvalidArgument, "a job on an ssh host has no terminal").WithHint("leave pty out, and give its input in stdin")
+	case request.GetUntilPort() != 0:
+		return nil, errNoPort
 	case strings.HasPrefix(spec.Argv[0], "-"):
 		return nil, fault.New(fault.InvalidArgument, "argv[0] starts with a dash").WithHint("it names the program to run; put ./ before such a name")
 	case strings.ContainsRune(request.GetCwd(), 0):

@@ -19,16 +19,19 @@ import (
 // blockedShare keeps most of a reply for the output, however many destinations a job tries.
 const blockedShare = 4
 
+const maxCwdBytes = 1024
+
 // report is a job's state, with the output that read cuts to a budget.
-func report(ctx context.Context, j *job.Job, maxBytes uint32, matched *bool, read func(budget int) (output.Text, error)) (*pb.JobReply, error) {
+func report(ctx context.Context, j *job.Job, maxBytes uint32, matched *bool, read func(budget int) (output.Text, error), notes ...string) (*pb.JobReply, error) {
 	// The record comes first: if it says that the job has ended, no output is still to come.
 	record := j.Record()
 	reply := &pb.JobReply{JobId: record.GetId(), State: record.GetState(), ExitCode: record.ExitCode, Profile: record.GetProfile(), Host: record.GetHost(), Matched: matched}
-	notes := record.GetNotes()
 	if record.GetReason() != "" {
-		notes = append([]string{record.GetReason()}, notes...)
+		notes = append(notes, record.GetReason())
 	}
-	reply.Note = strings.Join(notes, "; ")
+	if reply.Note = strings.Join(append(notes, record.GetNotes()...), "; "); record.GetShellJobId() != "" {
+		reply.Cwd = tool.Clip(record.GetCwd(), maxCwdBytes)
+	}
 	blocked := j.Blocked()
 	reply.Blocked = fitBlocked(blocked, tool.BodyBudget(maxBytes, 0)/blockedShare)
 	reply.BlockedOmitted = uint32(len(blocked) - len(reply.Blocked))
@@ -48,6 +51,7 @@ func report(ctx context.Context, j *job.Job, maxBytes uint32, matched *bool, rea
 		}
 	}
 
+	j.Shown.Store(max(j.Shown.Load(), text.Next))
 	reply.Output, reply.DroppedBytes = text.Body, uint64(text.Dropped)
 	if text.Next < text.Size || record.GetState() == pb.JobState_JOB_STATE_RUNNING {
 		reply.NextCursor = strconv.FormatInt(text.Next, 10)
@@ -72,7 +76,7 @@ func fitBlocked(blocked []*pb.BlockedHost, room int) []*pb.BlockedHost {
 
 func bodyBudget(maxBytes uint32, reply *pb.JobReply) int {
 	free := &pb.JobReply{
-		Note: reply.GetNote(), Hint: reply.GetHint(), Profile: reply.GetProfile(), Host: reply.GetHost(),
+		Note: reply.GetNote(), Hint: reply.GetHint(), Profile: reply.GetProfile(), Host: reply.GetHost(), Cwd: reply.GetCwd(),
 		Blocked: reply.GetBlocked(), BlockedOmitted: reply.GetBlockedOmitted(),
 	}
 	if proto.Size(free) == 0 {

@@ -1,4 +1,4 @@
-// Package jobs holds the handlers of job_run, job_read, job_stop and job_list.
+// Package jobs holds the handlers of the job tools and of shell_run.
 //
 // A job belongs to its caller: to anyone else it does not exist. What a job
 // prints is untrusted, and can choose a hint but never a state.
@@ -12,6 +12,7 @@ import (
 	"paddock/internal/executor/call"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/job/output"
+	"paddock/internal/executor/job/plain"
 	"paddock/internal/executor/toolchain"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
@@ -20,6 +21,9 @@ import (
 
 // stopReplyBytes is enough for a job's last words.
 const stopReplyBytes = 2500
+
+// StoppedByCaller is the reason of a job whose end is no news to its caller.
+const StoppedByCaller = "job_stop was called"
 
 // Service implements pb.JobServiceServer.
 type Service struct {
@@ -33,15 +37,20 @@ type Service struct {
 
 // RunJob handles job_run.
 func (s Service) RunJob(ctx context.Context, request *pb.RunJobRequest) (*pb.JobReply, error) {
+	goal, err := newGoal(request.GetUntil(), request.GetUntilPort())
+	if err != nil {
+		return nil, err
+	}
+	j, err := s.start(ctx, call.From(ctx), request)
+	if err != nil {
+		return nil, err
+	}
+	return s.follow(ctx, j, goal, request.WaitMs, request.GetMaxBytes(), "")
+}
+
+// follow waits for a job that the call has just started, and answers. lostShell says why its shell is a new one, if so.
+func (s Service) follow(ctx context.Context, j *job.Job, goal goal, waitMS *uint32, maxBytes uint32, lostShell string) (*pb.JobReply, error) {
 	c := call.From(ctx)
-	pattern, err := compile(request.GetUntil())
-	if err != nil {
-		return nil, err
-	}
-	j, err := s.start(ctx, c, request)
-	if err != nil {
-		return nil, err
-	}
 	if c.KeepApproval != nil {
 		hold := c.KeepApproval()
 		go func() {
@@ -50,13 +59,20 @@ func (s Service) RunJob(ctx context.Context, request *pb.RunJobRequest) (*pb.Job
 		}()
 	}
 	// Any wait for the operator's approval came out of the same budget.
-	matched, err := await(ctx, j, tool.Wait(request.WaitMs)-time.Since(c.Started), pattern, 0)
+	matched, err := goal.await(ctx, j, tool.Wait(waitMS)-time.Since(c.Started), 0)
 	if ctx.Err() != nil && c.Keyed {
 		err = nil // A repeat of the call gets this reply, and with it the job's id.
 	}
 	var reply *pb.JobReply
 	if err == nil {
-		reply, err = report(ctx, j, request.GetMaxBytes(), matched, j.Log().Excerpt)
+		var notes []string
+		if lostShell != "" {
+			notes = []string{"the shell was lost (" + lostShell + ") and has been restarted in the workspace's directory, without its variables, functions and background processes"}
+		}
+		j.Detach()
+		if reply, err = report(ctx, j, maxBytes, matched, excerpt(j, 0), notes...); err == nil {
+			reply.Restarted = lostShell != ""
+		}
 	}
 	if reply.GetState() == pb.JobState_JOB_STATE_RUNNING {
 		err = s.Table.Persist(j)
@@ -67,6 +83,10 @@ func (s Service) RunJob(ctx context.Context, request *pb.RunJobRequest) (*pb.Job
 		return nil, err
 	}
 	return reply, nil
+}
+
+func excerpt(j *job.Job, from int64) func(budget int) (output.Text, error) {
+	return func(budget int) (output.Text, error) { return j.Log().Excerpt(from, budget, j.Style()) }
 }
 
 func (s Service) start(ctx context.Context, c *call.Call, request *pb.RunJobRequest) (*job.Job, error) {
@@ -88,9 +108,11 @@ func (s Service) ReadJob(ctx context.Context, request *pb.ReadJobRequest) (*pb.J
 	if err != nil {
 		return nil, err
 	}
-	pattern, err := compile(request.GetUntil())
+	goal, err := newGoal(request.GetUntil(), request.GetUntilPort())
 	if err != nil {
 		return nil, err
+	} else if goal.port != 0 && j.Record().GetHost() != "" {
+		return nil, errNoPort
 	}
 	cursor, err := parseCursor(request.GetCursor(), j)
 	if err != nil {
@@ -101,15 +123,22 @@ func (s Service) ReadJob(ctx context.Context, request *pb.ReadJobRequest) (*pb.J
 		from = max(j.Log().Size()+cursor, 0)
 	}
 	var matched *bool
-	if wait := tool.Wait(request.WaitMs) - time.Since(call.From(ctx).Started); pattern == nil && request.GetCursor() != "" {
+	switch wait := tool.Wait(request.WaitMs) - time.Since(call.From(ctx).Started); {
+	case request.GetScreen():
+		return readScreen(ctx, j, request, goal, wait, from)
+	case !goal.isSet() && request.GetCursor() != "":
 		err = awaitOutput(ctx, j, wait, from)
-	} else {
-		matched, err = await(ctx, j, wait, pattern, from)
+	default:
+		matched, err = goal.await(ctx, j, wait, from)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return report(ctx, j, request.GetMaxBytes(), matched, func(budget int) (output.Text, error) { return j.Log().Page(cursor, budget) })
+	style := j.Style()
+	if request.GetRaw() {
+		style = plain.AsPrinted
+	}
+	return report(ctx, j, request.GetMaxBytes(), matched, func(budget int) (output.Text, error) { return j.Log().Page(cursor, budget, style) })
 }
 
 // StopJob handles job_stop.
@@ -118,10 +147,10 @@ func (s Service) StopJob(ctx context.Context, request *pb.StopJobRequest) (*pb.J
 	if err != nil {
 		return nil, err
 	}
-	if err := j.Stop(ctx, "job_stop was called"); err != nil {
+	if err := j.Stop(ctx, StoppedByCaller); err != nil {
 		return nil, err
 	}
-	return report(ctx, j, stopReplyBytes, nil, j.Log().Excerpt)
+	return report(ctx, j, stopReplyBytes, nil, excerpt(j, 0))
 }
 
 func visibleTo(c *call.Call) func(*pb.Job) bool {

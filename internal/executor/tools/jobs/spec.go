@@ -29,7 +29,7 @@ const (
 func specify(ctx context.Context, c *call.Call, request *pb.RunJobRequest) (job.Spec, error) {
 	spec := job.Spec{
 		Caller: c.Caller, RequestID: c.ID, Workspace: c.Workspace, Launch: c.Launch,
-		Argv: request.GetArgv(), Dir: c.Dir.Root(), Stdin: request.GetStdin(),
+		Argv: request.GetArgv(), Dir: c.Dir.Root(), Stdin: request.GetStdin(), Terminal: request.GetPty(), ScheduleID: c.ScheduleID,
 		Timeout: time.Duration(request.GetTimeoutMs()) * time.Millisecond,
 	}
 	switch command := request.GetCommand(); {
@@ -40,6 +40,9 @@ func specify(ctx context.Context, c *call.Call, request *pb.RunJobRequest) (job.
 		spec.Argv = []string{toolchain.Shell(), "-c", command}
 	case spec.Argv[0] == "":
 		return job.Spec{}, fault.New(fault.InvalidArgument, "argv[0] is empty").WithHint("it names the program to run")
+	}
+	if _, given := request.GetEnv()["TERM"]; spec.Terminal && !given {
+		spec.Env = []string{"TERM=xterm-256color"}
 	}
 	for _, name := range slices.Sorted(maps.Keys(request.GetEnv())) {
 		if !isVariable(name) {

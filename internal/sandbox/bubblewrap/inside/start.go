@@ -38,7 +38,9 @@ func (c *cell) start(request *wire.Run, fds []int) (*job, error) {
 	}
 
 	j := &job{limits: request.Limits}
-	attr := &syscall.ProcAttr{Dir: request.Dir, Env: request.Env, Files: stdio, Sys: &syscall.SysProcAttr{Setsid: true, PidFD: &j.pidfd}}
+	attr := &syscall.ProcAttr{Dir: request.Dir, Env: request.Env, Files: stdio, Sys: &syscall.SysProcAttr{
+		Setsid: true, Setctty: request.Terminal, Ctty: unix.Stderr, PidFD: &j.pidfd,
+	}}
 	program, err := lookPath(request)
 	if err == nil {
 		j.pid, err = syscall.ForkExec(program, request.Argv, attr)

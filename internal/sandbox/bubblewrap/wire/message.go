@@ -94,6 +94,7 @@ type Run struct {
 	Argv, Env []string
 	Dir       string
 	Stdio     [3]bool
+	Terminal  bool
 	Limits    sandbox.Limits
 }
 

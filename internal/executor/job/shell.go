@@ -1,0 +1,237 @@
+package job
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"paddock/internal/executor/job/output"
+	"paddock/internal/pb"
+	"paddock/internal/sandbox"
+	"paddock/internal/socket"
+)
+
+// shownBytes of each piece of output also reach the screen, so that an operator who attaches sees what led to a prompt.
+const shownBytes = 512
+
+// shell is the streams of a job that is a lasting shell.
+//
+// It is interactive, so that an interrupt or an error ends a command and not the shell, and has a terminal, so that
+// an interrupt spares its background processes. But it reads its commands from a socket, and reports each end
+// there, so no output can pass for one. Commands print to a pipe, as other jobs do.
+type shell struct {
+	job             *Job
+	control, theirs *os.File
+	output          *pipes
+	terminal        *Terminal
+	// turn is held from a command's start until its job has ended.
+	turn chan struct{}
+
+	mu  sync.Mutex
+	log *output.Log
+	// current is set while a command runs, and gets the output meanwhile.
+	current *shellCommand
+	// commands counts them, and status is the last one's.
+	commands, status int
+	cwd              string
+	// told is how much of log the caller has heard of.
+	told int64
+}
+
+func openShell(cwd string) (*shell, error) {
+	s := &shell{turn: make(chan struct{}, 1), cwd: cwd}
+	var errs [3]error
+	s.control, s.theirs, errs[0] = socket.Pair()
+	s.output, errs[1] = openPipes("", false)
+	s.terminal, errs[2] = openTerminal("")
+	if err := errors.Join(errs[:]...); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *shell) connect(command *sandbox.Command) {
+	command.Stdin, command.Stdout, command.Stderr, command.Terminal = s.theirs, s.output.stdout, s.terminal.slave, true
+}
+
+func (s *shell) pump(log *output.Log) {
+	s.log = log
+	s.theirs.Close()
+	s.output.pumpTo(func(data []byte) {
+		s.terminal.Write(bytes.ReplaceAll(data[max(len(data)-shownBytes, 0):], []byte("\n"), []byte("\r\n")))
+		s.route(data)
+	})
+	s.terminal.master.pump(func(data []byte) {
+		s.terminal.Write(data)
+		s.route(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")))
+	})
+	go s.listen()
+}
+
+func (s *shell) route(data []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current != nil {
+		s.current.log.Append(data)
+	} else {
+		s.log.Append(data)
+	}
+}
+
+func (s *shell) drain() {
+	s.control.Close()
+	s.output.drain()
+	s.terminal.drain()
+}
+
+func (s *shell) close() {
+	s.control.Close()
+	s.theirs.Close()
+	if s.output != nil {
+		s.output.close()
+	}
+	if s.terminal != nil {
+		s.terminal.close()
+	}
+}
+
+// listen reads the shell's reports: a command's number when it begins, and that with its status and directory when it ends.
+func (s *shell) listen() {
+	reports := bufio.NewReaderSize(s.control, 8<<10)
+	for {
+		report, err := reports.ReadSlice(0)
+		if errors.Is(err, bufio.ErrBufferFull) {
+			// Only a directory can be this long, and its start will do.
+			report = append(bytes.Clone(report), 0)
+		} else if err != nil {
+			return
+		}
+		fields := strings.SplitN(string(report[:len(report)-1]), " ", 3)
+		s.mu.Lock()
+		if c := s.current; c != nil && fields[0] == strconv.Itoa(c.number) && !c.reported {
+			if c.begin(); len(fields) == 3 {
+				s.status, _ = strconv.Atoi(fields[1])
+				s.cwd, c.reported = fields[2], true
+				close(c.ended)
+			}
+		}
+		s.mu.Unlock()
+	}
+}
+
+// shellCommand is the process, and the streams, of a job that is one command in a shell.
+type shellCommand struct {
+	shell        *shell
+	number       int
+	script       string
+	log          *output.Log
+	begin        func()
+	begun, ended chan struct{}
+	// reported is set, under the shell's lock, once the shell has told of its end.
+	reported bool
+	// outlived says that the shell ended first.
+	outlived bool
+}
+
+func (s *shell) newCommand(text string) *shellCommand {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.commands++
+	c := &shellCommand{shell: s, number: s.commands, begun: make(chan struct{}), ended: make(chan struct{})}
+	c.begin = sync.OnceFunc(func() { close(c.begun) })
+	if c.script = runLine(c.number, text, s.status) + reportLine(c.number); c.number == 1 {
+		c.script = shellSetup + c.script
+	}
+	return c
+}
+
+func (*shellCommand) connect(*sandbox.Command) {}
+func (*shellCommand) close()                   {}
+
+func (c *shellCommand) pump(log *output.Log) {
+	s, script := c.shell, c.script
+	s.mu.Lock()
+	s.current, c.log, c.script = c, log, ""
+	s.mu.Unlock()
+	go func() { _, _ = io.WriteString(s.control, script) }() // Wait learns of a shell that has gone.
+}
+
+func (c *shellCommand) drain() {
+	s := c.shell
+	s.output.output.flush()
+	s.terminal.master.flush()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current = nil
+}
+
+func (c *shellCommand) Wait() sandbox.Exit {
+	select {
+	case <-c.ended:
+		c.shell.mu.Lock()
+		defer c.shell.mu.Unlock()
+		return sandbox.Exit{Code: c.shell.status}
+	case <-c.shell.job.Done():
+		c.outlived = true
+		return sandbox.Exit{Code: int(c.shell.job.Record().GetExitCode())}
+	}
+}
+
+// Stop interrupts the command, and ends the whole shell if that does not work within the grace.
+func (c *shellCommand) Stop(grace time.Duration) {
+	go func() {
+		for _, signal := range []unix.Signal{unix.SIGINT, unix.SIGQUIT} {
+			// An interrupt while the shell reads a line would have it run the rest of that line.
+			select {
+			case <-c.begun:
+				c.interrupt(signal)
+			case <-time.After(grace / 2):
+			}
+			select {
+			case <-c.ended:
+				return
+			case <-time.After(grace / 2):
+			}
+		}
+		c.shell.job.endUnlessAsked(ending{state: pb.JobState_JOB_STATE_STOPPED, reason: "a command in it had to be ended, and did not yield to an interrupt"})
+	}()
+}
+
+func (c *shellCommand) interrupt(signal unix.Signal) {
+	s := c.shell
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !c.reported {
+		_ = s.terminal.control(func(fd int) error { return unix.IoctlSetInt(fd, unix.TIOCSIG, int(signal)) }) // Stop goes on to end the shell.
+		// The interrupt may have met the line that asks for the report.
+		go func() { _, _ = io.WriteString(s.control, "\n"+reportLine(c.number)) }()
+	}
+}
+
+// finish completes the command's record with what became of its shell.
+func (c *shellCommand) finish(record *pb.Job) {
+	s := c.shell
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	record.Cwd = s.cwd
+	if lost := s.job.Record(); c.outlived {
+		if record.GetState() == pb.JobState_JOB_STATE_EXITED {
+			record.State, record.Reason, record.Hint = lost.GetState(), lost.GetReason(), lost.GetHint()
+		}
+		record.Notes = append(record.Notes, "the shell ended too, with its variables and background processes; the next command starts a new one")
+	} else if unheard := s.log.Size() - s.told; unheard > 0 {
+		record.Notes = append(record.Notes, fmt.Sprintf("between commands, the shell's background processes printed %d bytes; job_read has them in job %s, from cursor %q",
+			unheard, lost.GetId(), strconv.FormatInt(s.told, 10)))
+		s.told += unheard
+	}
+}
