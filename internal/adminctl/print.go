@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -30,6 +31,26 @@ func (p *printer) verbatim(text string) {
 
 func (p *printer) line(format string, args ...any) {
 	p.verbatim(tool.Escape(fmt.Sprintf(format, args...), "") + "\n")
+}
+
+// tint is a terminal's code for a colour, or empty.
+type tint string
+
+const (
+	bold   tint = "1"
+	red    tint = "31"
+	green  tint = "32"
+	yellow tint = "33"
+	cyan   tint = "36"
+)
+
+// coloured prints one line, with its tabs, and in colour where that is wanted.
+func (p *printer) coloured(in tint, text string) {
+	text = tool.Escape(text, "\t")
+	if file, ok := p.w.(*os.File); ok && in != "" && isTerminal(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+		text = "\x1b[" + string(in) + "m" + text + "\x1b[m"
+	}
+	p.verbatim(text + "\n")
 }
 
 // block writes text that keeps its own lines and tabs.

@@ -62,6 +62,11 @@ func settingsFlags(flags *pflag.FlagSet) *pb.SettingsChange {
 		limits().LogBytes, err = parseSize(text)
 		return err
 	})
+	flags.Func("history-size", "let earlier contents, for undo, take `SIZE`", func(text string) (err error) {
+		limits().HistoryBytes, err = parseSize(text)
+		return err
+	})
+	flags.Func("history-age", "keep a change for `DURATION`", func(text string) error { return setDuration(&limits().HistoryAge, text) })
 	return change
 }
 

@@ -176,6 +176,8 @@ func describe(w *pb.Workspace) [][]string {
 		{"processes", fmt.Sprint(limits.GetProcesses())},
 		{"live-jobs", fmt.Sprint(limits.GetLiveJobs())},
 		{"log-size", humanize.IBytes(limits.GetLogBytes())},
+		{"history-size", humanize.IBytes(limits.GetHistoryBytes())},
+		{"history-age", display.Duration(limits.GetHistoryAge().AsDuration())},
 	}
 	rows = labelled(rows, "git", w.GetRepository().GetGitDir())
 	rows = labelled(rows, "hide", settings.GetHide()...)

@@ -47,11 +47,10 @@ func TestNothingIsOverwrittenByAccident(t *testing.T) {
 	r.Must(os.Chtimes(r.Path("diary.md"), info.ModTime(), info.ModTime()))
 	c.Fails("conflict", replace)
 
-	c.OK(&pb.ManageFileRequest{Action: pb.FileAction_FILE_ACTION_DELETE, Path: "diary.md"})
-	trashed, err := filepath.Glob(filepath.Join(r.State.Trash("*"), "*", "diary.md"))
-	if r.Exists("diary.md") || err != nil || len(trashed) != 1 || r.Read(trashed[0]) != "aab\n" {
-		t.Errorf("the trash holds %q: %v", trashed, err)
-	}
+	deleted := c.OK(&pb.ManageFileRequest{Action: pb.FileAction_FILE_ACTION_DELETE, Path: "diary.md"})
+	wantEqual(t, r.Exists("diary.md"), false)
+	c.OK(&pb.UndoChangeRequest{ChangeId: deleted.ChangeID})
+	wantEqual(t, r.Read("diary.md"), "aab\n")
 }
 
 func TestEditsChangeOnlyWhatTheyName(t *testing.T) {

@@ -115,6 +115,7 @@ func TestEachSettingWidensOnlyWithThePassphrase(t *testing.T) {
 		{narrower, "--max-job-timeout 1h --job-timeout 1m --memory 1GiB --processes 99 --live-jobs 2 --log-size 1MiB"},
 		{wider, "--max-job-timeout 2h"}, {wider, "--job-timeout 2m"}, {wider, "--memory 2GiB"},
 		{wider, "--processes 100"}, {wider, "--live-jobs 3"}, {wider, "--log-size 2MiB"},
+		{narrower, "--history-size 1GiB --history-age 7d"}, {wider, "--history-size 2GiB"}, {wider, "--history-age 8d"},
 		// A narrowing carries no widening in with it.
 		{wider, "--read-only --trusted-host"},
 	} {

@@ -78,6 +78,8 @@ func (e *executor) interceptAdmin(ctx context.Context, request any, info *grpc.U
 			record.WorkspaceId, record.Message = about.GetGrant().GetWorkspaceId(), grant.Describe(about.GetGrant())
 		case interface{ GetConnection() *pb.Connection }:
 			record.Message = about.GetConnection().GetId()
+		case *pb.UndoAnyChangeResponse:
+			record.WorkspaceId, record.Message = about.GetWorkspaceId(), about.GetResult().GetChangeId()
 		case *pb.DenyResponse:
 			record.WorkspaceId, record.Message = about.GetRequest().GetWorkspaceId(), grant.DescribeRequest(about.GetRequest())
 		}

@@ -39,6 +39,7 @@ func (e *executor) alone(p *passage, why string, use func(context.Context, *git.
 				}
 			}
 		}()
+		p.call.History = open.History
 		err := use(ctx, open.Git, open.Guard)
 		if err != nil && ctx.Err() != nil {
 			return context.Cause(ctx)

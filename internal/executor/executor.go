@@ -25,6 +25,7 @@ import (
 	"paddock/internal/executor/auth"
 	"paddock/internal/executor/egress"
 	"paddock/internal/executor/grant"
+	"paddock/internal/executor/history"
 	"paddock/internal/executor/issuer"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/notice"
@@ -70,6 +71,7 @@ type executor struct {
 	jobs       *job.Table
 	schedules  *schedule.Book
 	notes      *notes.Service
+	histories  *history.Shelf
 	sites      *site.Sites
 
 	activity    activity
@@ -131,8 +133,9 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	e.replay, e.passphrase, e.notices = replay.New(e.store), auth.NewPassphrase(e.store), notice.New(e.store)
 	e.host = toolchain.Detect(ctx, toolchain.Config{Home: homes[0], State: state, Environ: os.Environ()})
 	e.desktop = &alert.Desktop{Operator: e.operator(), Off: strings.EqualFold(os.Getenv("PADDOCK_NOTIFICATIONS"), "off")}
+	e.histories = &history.Shelf{Dir: state.Histories(), Limits: func(id string) *pb.Limits { return e.registry.Get(id).GetSettings().GetLimits() }}
 	e.sites = site.New(site.Config{
-		State: state, Store: e.store, Host: e.host, Binaries: binaries,
+		Histories: e.histories, State: state, Store: e.store, Host: e.host, Binaries: binaries,
 		Workspace: e.registry.Get, Workspaces: e.registry.List, EndJobs: e.endJobs, Quarantined: e.quarantined,
 	})
 
@@ -151,7 +154,7 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	egress.ReserveOthers(func(port uint16) bool {
 		return slices.ContainsFunc(ingress.Running(state), func(g ingress.Gateway) bool { return g.Listen.Port() == port })
 	})
-	return e, errors.Join(e.sites.Recover(), e.recoverAttempts(ctx))
+	return e, e.recoverAttempts(ctx)
 }
 
 func (e *executor) findBinaries() (binaries []string, err error) {
@@ -225,7 +228,7 @@ func (e *executor) jobEnded(j *pb.Job, detached bool) {
 	e.audit.Append(&pb.AuditRecord{
 		Kind: pb.AuditKind_AUDIT_KIND_EVENT, Action: "job_ended",
 		RequestId: j.GetRequestId(), Caller: j.GetCaller(), WorkspaceId: j.GetWorkspaceId(),
-		Result: string(tool.JSON(&pb.JobReply{JobId: j.GetId(), State: j.GetState(), ExitCode: j.ExitCode, Profile: j.GetProfile(), Host: j.GetHost()})),
+		Result: string(tool.JSON(&pb.JobReply{JobId: j.GetId(), State: j.GetState(), ExitCode: j.ExitCode, Profile: j.GetProfile(), Host: j.GetHost(), ChangeId: j.GetChange().GetChangeId()})),
 	}, nil)
 	if !detached || j.GetReason() == jobs.StoppedByCaller {
 		return

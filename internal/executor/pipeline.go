@@ -21,6 +21,7 @@ import (
 	"paddock/internal/executor/call"
 	"paddock/internal/executor/git"
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/history"
 	"paddock/internal/executor/ident"
 	"paddock/internal/executor/registry"
 	"paddock/internal/executor/site"
@@ -246,8 +247,11 @@ func (e *executor) enter(ctx context.Context, p *passage) (err error) {
 		return e.alone(p, "an approved git command changed protected files", use)
 	}
 	p.call.Init = func(create func(context.Context, *git.Runner) error) error { return e.initRepository(p, create) }
-	p.call.Dir, p.call.Guard, p.call.Git = p.site.Dir, p.site.Guard, p.site.Git
-	p.call.Launch, p.call.Attend = p.site.Launcher(slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE), p.call.Grants)
+	p.call.Dir, p.call.Guard, p.call.Git, p.call.History = p.site.Dir, p.site.Guard, p.site.Git, p.site.History
+	p.call.Origin = history.Origin{Tool: p.tool.GetName(), Caller: p.call.Caller, RequestID: p.call.ID}
+	p.call.Launch, p.call.Attend = p.site.Launcher(site.User{
+		MayWrite: slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE), Grants: p.call.Grants, Origin: p.call.Origin,
+	})
 	return nil
 }
 
@@ -287,7 +291,7 @@ func (e *executor) run(ctx context.Context, p *passage) (proto.Message, error) {
 		defer context.AfterFunc(life, cancel)()
 	}
 	reply, err := e.underRules(call.With(ctx, &p.call), p, func(ctx context.Context) (proto.Message, error) {
-		return handle(ctx, p.request, p.handler)
+		return recorded(ctx, p, func(ctx context.Context) (proto.Message, error) { return handle(ctx, p.request, p.handler) })
 	})
 	if life != nil && life.Err() != nil {
 		// The call may have started a job, or filed a request, just after the caller's others were ended.

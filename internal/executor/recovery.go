@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,7 +40,10 @@ func (e *executor) recoverAttempts(ctx context.Context) error {
 		return err
 	}
 	e.unrecovered.attempts = map[string][]*pb.Attempt{}
-	var ids []string
+	ids, err := e.sites.Unsettled()
+	if err != nil {
+		return err
+	}
 	for _, attempt := range attempts {
 		switch t, err := tool.Named(attempt.GetTool()); {
 		case err == nil && t.GetScope() == pb.Scope_SCOPE_WRITE:
@@ -56,13 +60,10 @@ func (e *executor) recoverAttempts(ctx context.Context) error {
 		}
 	}
 	for _, id := range ids {
-		open, err := e.sites.Acquire(id)
-		if err == nil {
-			err = e.recoverFiles(ctx, id, open)
+		if open, err := e.openSite(ctx, id); err != nil {
+			slog.Warn("a workspace will be recovered when it is next used", "error", err)
+		} else {
 			open.Release()
-		}
-		if err != nil {
-			slog.Warn("a call's files will be recovered when their workspace is next used", "error", err)
 		}
 	}
 	return e.store.Flush()
@@ -72,23 +73,33 @@ func (e *executor) recoverAttempts(ctx context.Context) error {
 func (e *executor) recoverFiles(ctx context.Context, workspaceID string, open *site.Site) error {
 	e.unrecovered.mu.Lock()
 	defer e.unrecovered.mu.Unlock()
-	for left := e.unrecovered.attempts[workspaceID]; len(left) > 0; left = left[1:] {
-		outcome, err := open.Dir.Recover(ctx, left[0].GetRequestId(), left[0].GetPlan())
-		if ctx.Err() != nil {
+	attempts := e.unrecovered.attempts[workspaceID]
+	outcomes := make([]workspace.Outcome, len(attempts))
+	for i, attempt := range attempts {
+		var err error
+		if outcomes[i], err = open.Dir.Recover(ctx, attempt.GetRequestId(), attempt.GetPlan()); ctx.Err() != nil {
 			return ctx.Err()
-		}
-		if err != nil {
-			slog.Warn("recovering a call", "request", left[0].GetRequestId(), "error", err)
-			outcome = workspace.Mixed
-		}
-		e.concludeFiles(left[0], outcome)
-		e.unrecovered.attempts[workspaceID] = left[1:]
-		// A repeat of its key is answered from the store.
-		if err := e.store.Flush(); err != nil {
-			return err
+		} else if err != nil {
+			slog.Warn("recovering a call", "request", attempt.GetRequestId(), "error", err)
+			outcomes[i] = workspace.Mixed
 		}
 	}
-	return nil
+	err := open.History.Recover(func(requestID string) (err error) {
+		// The operator's undo is no attempt.
+		if !slices.ContainsFunc(attempts, func(a *pb.Attempt) bool { return a.GetRequestId() == requestID }) {
+			_, err = open.Dir.Recover(ctx, requestID, nil)
+		}
+		return err
+	})
+	if err != nil || len(attempts) == 0 {
+		return err
+	}
+	for i, attempt := range attempts {
+		e.concludeFiles(attempt, outcomes[i])
+	}
+	delete(e.unrecovered.attempts, workspaceID)
+	// A repeat of a key is answered from the store.
+	return e.store.Flush()
 }
 
 func (e *executor) concludeFiles(attempt *pb.Attempt, outcome workspace.Outcome) {
@@ -111,7 +122,7 @@ func (e *executor) concludeFiles(attempt *pb.Attempt, outcome workspace.Outcome)
 // concludeLanded gives an attempt the reply that it journaled.
 func (e *executor) concludeLanded(attempt *pb.Attempt) {
 	t, _ := tool.Named(attempt.GetTool()) // Only a tool journals.
-	reply, err := storedReply(t, attempt)
+	reply, err := e.withChange(attempt, t)
 	e.conclude(attempt, reply, err, true)
 }
 

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"paddock/internal/executor/registry"
+	"paddock/internal/executor/tools/changes"
 	"paddock/internal/executor/tools/content"
 	"paddock/internal/executor/tools/find"
 	"paddock/internal/executor/tools/info"
@@ -51,6 +52,7 @@ func (e *executor) withTools(server *grpc.Server) *grpc.Server {
 	pb.RegisterManageServiceServer(server, manage.Service{})
 	pb.RegisterJobServiceServer(server, e.jobService())
 	pb.RegisterScheduleServiceServer(server, jobs.Schedules{Book: e.schedules, Table: e.jobs})
+	pb.RegisterHistoryServiceServer(server, changes.Service{})
 	pb.RegisterStateServiceServer(server, e.notes)
 	pb.RegisterGitServiceServer(server, repo.Service{Operator: e.operator()})
 	pb.RegisterRemoteServiceServer(server, e.remotes())
@@ -107,6 +109,8 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 				if err := e.replay.Prune(now); err != nil {
 					slog.Warn("forgetting old request keys", "error", err)
 				}
+				// This loop must go on following the latch.
+				e.activity.running.Go(func() { e.pruneHistories(now) })
 			}
 		}
 	}

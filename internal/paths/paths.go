@@ -114,8 +114,11 @@ func (s State) HostJobs() string { return s.join("host-jobs") }
 // Mirrors holds, by workspace id, the bare repository through which it fetches and pushes.
 func (s State) Mirrors() string { return s.join("mirrors") }
 
-// Trash holds what was deleted from a workspace.
-func (s State) Trash(workspaceID string) string { return s.join("trash", workspaceID) }
+// Histories holds, by workspace id, the changes to its files and their earlier contents.
+func (s State) Histories() string { return s.join("history") }
+
+// Trash holds what was deleted from a workspace and did not fit its history.
+func (s State) Trash(workspaceID string) string { return s.join("history", workspaceID, "trash") }
 
 // Quarantine holds what was taken out of a workspace for the operator to judge.
 func (s State) Quarantine(workspaceID string) string { return s.join("quarantine", workspaceID) }

@@ -4192,7 +4192,7 @@ var File_paddock_v1_admin_proto protoreflect.FileDescriptor
 const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/admin.proto\x12\n" +
-	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x19paddock/v1/schedule.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
+	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x18paddock/v1/history.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x19paddock/v1/schedule.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
 	"\x10GetStatusRequest\"\x9d\x04\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x10\n" +
@@ -4480,7 +4480,7 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tHEALTH_OK\x10\x01\x12\x12\n" +
 	"\x0eHEALTH_WARNING\x10\x02\x12\x11\n" +
-	"\rHEALTH_FAILED\x10\x032\xc4\x18\n" +
+	"\rHEALTH_FAILED\x10\x032\xf6\x19\n" +
 	"\fAdminService\x12N\n" +
 	"\tGetStatus\x12\x1c.paddock.v1.GetStatusRequest\x1a\x1d.paddock.v1.GetStatusResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
 	"\bDiagnose\x12\x1b.paddock.v1.DiagnoseRequest\x1a\x1c.paddock.v1.DiagnoseResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
@@ -4517,7 +4517,9 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\vUseTerminal\x12\x1e.paddock.v1.UseTerminalRequest\x1a\x1f.paddock.v1.UseTerminalResponse\"\x04\xc8\xf3\x18\x05\x12Z\n" +
 	"\rListSchedules\x12 .paddock.v1.ListSchedulesRequest\x1a!.paddock.v1.ListSchedulesResponse\"\x04\xc8\xf3\x18\x01\x12]\n" +
 	"\x0eRemoveSchedule\x12!.paddock.v1.RemoveScheduleRequest\x1a\".paddock.v1.RemoveScheduleResponse\"\x04\xc8\xf3\x18\x02\x12]\n" +
-	"\x0eResumeSchedule\x12!.paddock.v1.ResumeScheduleRequest\x1a\".paddock.v1.ResumeScheduleResponse\"\x04\xc8\xf3\x18\x03\x12N\n" +
+	"\x0eResumeSchedule\x12!.paddock.v1.ResumeScheduleRequest\x1a\".paddock.v1.ResumeScheduleResponse\"\x04\xc8\xf3\x18\x03\x12T\n" +
+	"\vReadChanges\x12\x1e.paddock.v1.ReadChangesRequest\x1a\x1f.paddock.v1.ReadChangesResponse\"\x04\xc8\xf3\x18\x01\x12Z\n" +
+	"\rUndoAnyChange\x12 .paddock.v1.UndoAnyChangeRequest\x1a!.paddock.v1.UndoAnyChangeResponse\"\x04\xc8\xf3\x18\x02\x12N\n" +
 	"\tReadAudit\x12\x1c.paddock.v1.ReadAuditRequest\x1a\x1d.paddock.v1.ReadAuditResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
 	"\vVerifyAudit\x12\x1e.paddock.v1.VerifyAuditRequest\x1a\x1f.paddock.v1.VerifyAuditResponse\"\x04\xc8\xf3\x18\x01B\x15Z\x13paddock/internal/pbb\x06proto3"
 
@@ -4633,136 +4635,144 @@ var file_paddock_v1_admin_proto_goTypes = []any{
 	(*Job)(nil),                          // 94: paddock.v1.Job
 	(*Schedule)(nil),                     // 95: paddock.v1.Schedule
 	(*AuditEntry)(nil),                   // 96: paddock.v1.AuditEntry
+	(*ReadChangesRequest)(nil),           // 97: paddock.v1.ReadChangesRequest
+	(*UndoAnyChangeRequest)(nil),         // 98: paddock.v1.UndoAnyChangeRequest
+	(*ReadChangesResponse)(nil),          // 99: paddock.v1.ReadChangesResponse
+	(*UndoAnyChangeResponse)(nil),        // 100: paddock.v1.UndoAnyChangeResponse
 }
 var file_paddock_v1_admin_proto_depIdxs = []int32{
-	78, // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
-	5,  // 1: paddock.v1.DiagnoseResponse.checks:type_name -> paddock.v1.Check
-	0,  // 2: paddock.v1.Check.health:type_name -> paddock.v1.Health
-	79, // 3: paddock.v1.SettingsChange.expires_in:type_name -> google.protobuf.Duration
-	80, // 4: paddock.v1.SettingsChange.limits:type_name -> paddock.v1.Limits
-	81, // 5: paddock.v1.SettingsChange.rules:type_name -> paddock.v1.Rule
-	81, // 6: paddock.v1.SettingsChange.drop_rules:type_name -> paddock.v1.Rule
-	82, // 7: paddock.v1.SettingsChange.forward:type_name -> paddock.v1.Forward
-	14, // 8: paddock.v1.AddWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
-	83, // 9: paddock.v1.AddWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	14, // 10: paddock.v1.UpdateWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
-	83, // 11: paddock.v1.UpdateWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	83, // 12: paddock.v1.RemoveWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	83, // 13: paddock.v1.ListWorkspacesResponse.workspaces:type_name -> paddock.v1.Workspace
-	83, // 14: paddock.v1.GetWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	84, // 15: paddock.v1.GetWorkspaceResponse.quarantined:type_name -> paddock.v1.Quarantined
-	85, // 16: paddock.v1.GetWorkspaceResponse.notices:type_name -> paddock.v1.Notice
-	84, // 17: paddock.v1.ReleaseFileResponse.file:type_name -> paddock.v1.Quarantined
-	86, // 18: paddock.v1.AddGrantRequest.kind:type_name -> paddock.v1.GrantKind
-	87, // 19: paddock.v1.AddGrantRequest.params:type_name -> paddock.v1.Param
-	88, // 20: paddock.v1.AddGrantRequest.term:type_name -> paddock.v1.Term
-	89, // 21: paddock.v1.AddGrantResponse.grant:type_name -> paddock.v1.Grant
-	89, // 22: paddock.v1.ListGrantsResponse.grants:type_name -> paddock.v1.Grant
-	89, // 23: paddock.v1.RevokeGrantResponse.grant:type_name -> paddock.v1.Grant
-	90, // 24: paddock.v1.ListRequestsResponse.requests:type_name -> paddock.v1.ApprovalRequest
-	88, // 25: paddock.v1.ApproveRequest.term:type_name -> paddock.v1.Term
-	89, // 26: paddock.v1.ApproveResponse.grant:type_name -> paddock.v1.Grant
-	90, // 27: paddock.v1.DenyResponse.request:type_name -> paddock.v1.ApprovalRequest
-	91, // 28: paddock.v1.CreatePairingRequest.scopes:type_name -> paddock.v1.Scope
-	92, // 29: paddock.v1.CreatePairingResponse.connection:type_name -> paddock.v1.Connection
-	78, // 30: paddock.v1.CreatePairingResponse.expires:type_name -> google.protobuf.Timestamp
-	92, // 31: paddock.v1.ListConnectionsResponse.connections:type_name -> paddock.v1.Connection
-	92, // 32: paddock.v1.RevokeConnectionResponse.connection:type_name -> paddock.v1.Connection
-	93, // 33: paddock.v1.GetRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
-	79, // 34: paddock.v1.UpdateRemoteSettingsRequest.access_lifetime:type_name -> google.protobuf.Duration
-	79, // 35: paddock.v1.UpdateRemoteSettingsRequest.refresh_grace:type_name -> google.protobuf.Duration
-	93, // 36: paddock.v1.UpdateRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
-	55, // 37: paddock.v1.GetActivityResponse.calls:type_name -> paddock.v1.LiveCall
-	94, // 38: paddock.v1.GetActivityResponse.jobs:type_name -> paddock.v1.Job
-	90, // 39: paddock.v1.GetActivityResponse.requests:type_name -> paddock.v1.ApprovalRequest
-	83, // 40: paddock.v1.GetActivityResponse.workspaces:type_name -> paddock.v1.Workspace
-	78, // 41: paddock.v1.LiveCall.started:type_name -> google.protobuf.Timestamp
-	94, // 42: paddock.v1.ListAllJobsResponse.jobs:type_name -> paddock.v1.Job
-	94, // 43: paddock.v1.StopAnyJobResponse.job:type_name -> paddock.v1.Job
-	94, // 44: paddock.v1.WatchTerminalResponse.job:type_name -> paddock.v1.Job
-	95, // 45: paddock.v1.ListSchedulesResponse.schedules:type_name -> paddock.v1.Schedule
-	78, // 46: paddock.v1.AuditFilter.since:type_name -> google.protobuf.Timestamp
-	78, // 47: paddock.v1.AuditFilter.until:type_name -> google.protobuf.Timestamp
-	72, // 48: paddock.v1.ReadAuditRequest.filter:type_name -> paddock.v1.AuditFilter
-	96, // 49: paddock.v1.ReadAuditResponse.entries:type_name -> paddock.v1.AuditEntry
-	78, // 50: paddock.v1.Passphrase.last_failure:type_name -> google.protobuf.Timestamp
-	1,  // 51: paddock.v1.AdminService.GetStatus:input_type -> paddock.v1.GetStatusRequest
-	3,  // 52: paddock.v1.AdminService.Diagnose:input_type -> paddock.v1.DiagnoseRequest
-	6,  // 53: paddock.v1.AdminService.Shutdown:input_type -> paddock.v1.ShutdownRequest
-	8,  // 54: paddock.v1.AdminService.Kill:input_type -> paddock.v1.KillRequest
-	10, // 55: paddock.v1.AdminService.Resume:input_type -> paddock.v1.ResumeRequest
-	12, // 56: paddock.v1.AdminService.SetPassphrase:input_type -> paddock.v1.SetPassphraseRequest
-	15, // 57: paddock.v1.AdminService.AddWorkspace:input_type -> paddock.v1.AddWorkspaceRequest
-	17, // 58: paddock.v1.AdminService.UpdateWorkspace:input_type -> paddock.v1.UpdateWorkspaceRequest
-	19, // 59: paddock.v1.AdminService.RemoveWorkspace:input_type -> paddock.v1.RemoveWorkspaceRequest
-	21, // 60: paddock.v1.AdminService.ListWorkspaces:input_type -> paddock.v1.ListWorkspacesRequest
-	23, // 61: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
-	25, // 62: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
-	27, // 63: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
-	29, // 64: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
-	31, // 65: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
-	33, // 66: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
-	35, // 67: paddock.v1.AdminService.ListRequests:input_type -> paddock.v1.ListRequestsRequest
-	37, // 68: paddock.v1.AdminService.Approve:input_type -> paddock.v1.ApproveRequest
-	39, // 69: paddock.v1.AdminService.Deny:input_type -> paddock.v1.DenyRequest
-	41, // 70: paddock.v1.AdminService.CreatePairing:input_type -> paddock.v1.CreatePairingRequest
-	43, // 71: paddock.v1.AdminService.ListConnections:input_type -> paddock.v1.ListConnectionsRequest
-	45, // 72: paddock.v1.AdminService.RevokeConnection:input_type -> paddock.v1.RevokeConnectionRequest
-	47, // 73: paddock.v1.AdminService.GetRemoteSettings:input_type -> paddock.v1.GetRemoteSettingsRequest
-	49, // 74: paddock.v1.AdminService.UpdateRemoteSettings:input_type -> paddock.v1.UpdateRemoteSettingsRequest
-	51, // 75: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
-	53, // 76: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
-	56, // 77: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
-	58, // 78: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
-	60, // 79: paddock.v1.AdminService.WatchTerminal:input_type -> paddock.v1.WatchTerminalRequest
-	62, // 80: paddock.v1.AdminService.TakeTerminal:input_type -> paddock.v1.TakeTerminalRequest
-	64, // 81: paddock.v1.AdminService.UseTerminal:input_type -> paddock.v1.UseTerminalRequest
-	66, // 82: paddock.v1.AdminService.ListSchedules:input_type -> paddock.v1.ListSchedulesRequest
-	68, // 83: paddock.v1.AdminService.RemoveSchedule:input_type -> paddock.v1.RemoveScheduleRequest
-	70, // 84: paddock.v1.AdminService.ResumeSchedule:input_type -> paddock.v1.ResumeScheduleRequest
-	73, // 85: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
-	75, // 86: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
-	2,  // 87: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
-	4,  // 88: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
-	7,  // 89: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
-	9,  // 90: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
-	11, // 91: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
-	13, // 92: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
-	16, // 93: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
-	18, // 94: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
-	20, // 95: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
-	22, // 96: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
-	24, // 97: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
-	26, // 98: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
-	28, // 99: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
-	30, // 100: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
-	32, // 101: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
-	34, // 102: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
-	36, // 103: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
-	38, // 104: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
-	40, // 105: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
-	42, // 106: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
-	44, // 107: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
-	46, // 108: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
-	48, // 109: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
-	50, // 110: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
-	52, // 111: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
-	54, // 112: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
-	57, // 113: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
-	59, // 114: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
-	61, // 115: paddock.v1.AdminService.WatchTerminal:output_type -> paddock.v1.WatchTerminalResponse
-	63, // 116: paddock.v1.AdminService.TakeTerminal:output_type -> paddock.v1.TakeTerminalResponse
-	65, // 117: paddock.v1.AdminService.UseTerminal:output_type -> paddock.v1.UseTerminalResponse
-	67, // 118: paddock.v1.AdminService.ListSchedules:output_type -> paddock.v1.ListSchedulesResponse
-	69, // 119: paddock.v1.AdminService.RemoveSchedule:output_type -> paddock.v1.RemoveScheduleResponse
-	71, // 120: paddock.v1.AdminService.ResumeSchedule:output_type -> paddock.v1.ResumeScheduleResponse
-	74, // 121: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
-	76, // 122: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
-	87, // [87:123] is the sub-list for method output_type
-	51, // [51:87] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	78,  // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
+	5,   // 1: paddock.v1.DiagnoseResponse.checks:type_name -> paddock.v1.Check
+	0,   // 2: paddock.v1.Check.health:type_name -> paddock.v1.Health
+	79,  // 3: paddock.v1.SettingsChange.expires_in:type_name -> google.protobuf.Duration
+	80,  // 4: paddock.v1.SettingsChange.limits:type_name -> paddock.v1.Limits
+	81,  // 5: paddock.v1.SettingsChange.rules:type_name -> paddock.v1.Rule
+	81,  // 6: paddock.v1.SettingsChange.drop_rules:type_name -> paddock.v1.Rule
+	82,  // 7: paddock.v1.SettingsChange.forward:type_name -> paddock.v1.Forward
+	14,  // 8: paddock.v1.AddWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
+	83,  // 9: paddock.v1.AddWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	14,  // 10: paddock.v1.UpdateWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
+	83,  // 11: paddock.v1.UpdateWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	83,  // 12: paddock.v1.RemoveWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	83,  // 13: paddock.v1.ListWorkspacesResponse.workspaces:type_name -> paddock.v1.Workspace
+	83,  // 14: paddock.v1.GetWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	84,  // 15: paddock.v1.GetWorkspaceResponse.quarantined:type_name -> paddock.v1.Quarantined
+	85,  // 16: paddock.v1.GetWorkspaceResponse.notices:type_name -> paddock.v1.Notice
+	84,  // 17: paddock.v1.ReleaseFileResponse.file:type_name -> paddock.v1.Quarantined
+	86,  // 18: paddock.v1.AddGrantRequest.kind:type_name -> paddock.v1.GrantKind
+	87,  // 19: paddock.v1.AddGrantRequest.params:type_name -> paddock.v1.Param
+	88,  // 20: paddock.v1.AddGrantRequest.term:type_name -> paddock.v1.Term
+	89,  // 21: paddock.v1.AddGrantResponse.grant:type_name -> paddock.v1.Grant
+	89,  // 22: paddock.v1.ListGrantsResponse.grants:type_name -> paddock.v1.Grant
+	89,  // 23: paddock.v1.RevokeGrantResponse.grant:type_name -> paddock.v1.Grant
+	90,  // 24: paddock.v1.ListRequestsResponse.requests:type_name -> paddock.v1.ApprovalRequest
+	88,  // 25: paddock.v1.ApproveRequest.term:type_name -> paddock.v1.Term
+	89,  // 26: paddock.v1.ApproveResponse.grant:type_name -> paddock.v1.Grant
+	90,  // 27: paddock.v1.DenyResponse.request:type_name -> paddock.v1.ApprovalRequest
+	91,  // 28: paddock.v1.CreatePairingRequest.scopes:type_name -> paddock.v1.Scope
+	92,  // 29: paddock.v1.CreatePairingResponse.connection:type_name -> paddock.v1.Connection
+	78,  // 30: paddock.v1.CreatePairingResponse.expires:type_name -> google.protobuf.Timestamp
+	92,  // 31: paddock.v1.ListConnectionsResponse.connections:type_name -> paddock.v1.Connection
+	92,  // 32: paddock.v1.RevokeConnectionResponse.connection:type_name -> paddock.v1.Connection
+	93,  // 33: paddock.v1.GetRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
+	79,  // 34: paddock.v1.UpdateRemoteSettingsRequest.access_lifetime:type_name -> google.protobuf.Duration
+	79,  // 35: paddock.v1.UpdateRemoteSettingsRequest.refresh_grace:type_name -> google.protobuf.Duration
+	93,  // 36: paddock.v1.UpdateRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
+	55,  // 37: paddock.v1.GetActivityResponse.calls:type_name -> paddock.v1.LiveCall
+	94,  // 38: paddock.v1.GetActivityResponse.jobs:type_name -> paddock.v1.Job
+	90,  // 39: paddock.v1.GetActivityResponse.requests:type_name -> paddock.v1.ApprovalRequest
+	83,  // 40: paddock.v1.GetActivityResponse.workspaces:type_name -> paddock.v1.Workspace
+	78,  // 41: paddock.v1.LiveCall.started:type_name -> google.protobuf.Timestamp
+	94,  // 42: paddock.v1.ListAllJobsResponse.jobs:type_name -> paddock.v1.Job
+	94,  // 43: paddock.v1.StopAnyJobResponse.job:type_name -> paddock.v1.Job
+	94,  // 44: paddock.v1.WatchTerminalResponse.job:type_name -> paddock.v1.Job
+	95,  // 45: paddock.v1.ListSchedulesResponse.schedules:type_name -> paddock.v1.Schedule
+	78,  // 46: paddock.v1.AuditFilter.since:type_name -> google.protobuf.Timestamp
+	78,  // 47: paddock.v1.AuditFilter.until:type_name -> google.protobuf.Timestamp
+	72,  // 48: paddock.v1.ReadAuditRequest.filter:type_name -> paddock.v1.AuditFilter
+	96,  // 49: paddock.v1.ReadAuditResponse.entries:type_name -> paddock.v1.AuditEntry
+	78,  // 50: paddock.v1.Passphrase.last_failure:type_name -> google.protobuf.Timestamp
+	1,   // 51: paddock.v1.AdminService.GetStatus:input_type -> paddock.v1.GetStatusRequest
+	3,   // 52: paddock.v1.AdminService.Diagnose:input_type -> paddock.v1.DiagnoseRequest
+	6,   // 53: paddock.v1.AdminService.Shutdown:input_type -> paddock.v1.ShutdownRequest
+	8,   // 54: paddock.v1.AdminService.Kill:input_type -> paddock.v1.KillRequest
+	10,  // 55: paddock.v1.AdminService.Resume:input_type -> paddock.v1.ResumeRequest
+	12,  // 56: paddock.v1.AdminService.SetPassphrase:input_type -> paddock.v1.SetPassphraseRequest
+	15,  // 57: paddock.v1.AdminService.AddWorkspace:input_type -> paddock.v1.AddWorkspaceRequest
+	17,  // 58: paddock.v1.AdminService.UpdateWorkspace:input_type -> paddock.v1.UpdateWorkspaceRequest
+	19,  // 59: paddock.v1.AdminService.RemoveWorkspace:input_type -> paddock.v1.RemoveWorkspaceRequest
+	21,  // 60: paddock.v1.AdminService.ListWorkspaces:input_type -> paddock.v1.ListWorkspacesRequest
+	23,  // 61: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
+	25,  // 62: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
+	27,  // 63: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
+	29,  // 64: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
+	31,  // 65: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
+	33,  // 66: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
+	35,  // 67: paddock.v1.AdminService.ListRequests:input_type -> paddock.v1.ListRequestsRequest
+	37,  // 68: paddock.v1.AdminService.Approve:input_type -> paddock.v1.ApproveRequest
+	39,  // 69: paddock.v1.AdminService.Deny:input_type -> paddock.v1.DenyRequest
+	41,  // 70: paddock.v1.AdminService.CreatePairing:input_type -> paddock.v1.CreatePairingRequest
+	43,  // 71: paddock.v1.AdminService.ListConnections:input_type -> paddock.v1.ListConnectionsRequest
+	45,  // 72: paddock.v1.AdminService.RevokeConnection:input_type -> paddock.v1.RevokeConnectionRequest
+	47,  // 73: paddock.v1.AdminService.GetRemoteSettings:input_type -> paddock.v1.GetRemoteSettingsRequest
+	49,  // 74: paddock.v1.AdminService.UpdateRemoteSettings:input_type -> paddock.v1.UpdateRemoteSettingsRequest
+	51,  // 75: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
+	53,  // 76: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
+	56,  // 77: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
+	58,  // 78: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
+	60,  // 79: paddock.v1.AdminService.WatchTerminal:input_type -> paddock.v1.WatchTerminalRequest
+	62,  // 80: paddock.v1.AdminService.TakeTerminal:input_type -> paddock.v1.TakeTerminalRequest
+	64,  // 81: paddock.v1.AdminService.UseTerminal:input_type -> paddock.v1.UseTerminalRequest
+	66,  // 82: paddock.v1.AdminService.ListSchedules:input_type -> paddock.v1.ListSchedulesRequest
+	68,  // 83: paddock.v1.AdminService.RemoveSchedule:input_type -> paddock.v1.RemoveScheduleRequest
+	70,  // 84: paddock.v1.AdminService.ResumeSchedule:input_type -> paddock.v1.ResumeScheduleRequest
+	97,  // 85: paddock.v1.AdminService.ReadChanges:input_type -> paddock.v1.ReadChangesRequest
+	98,  // 86: paddock.v1.AdminService.UndoAnyChange:input_type -> paddock.v1.UndoAnyChangeRequest
+	73,  // 87: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
+	75,  // 88: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
+	2,   // 89: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
+	4,   // 90: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
+	7,   // 91: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
+	9,   // 92: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
+	11,  // 93: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
+	13,  // 94: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
+	16,  // 95: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
+	18,  // 96: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
+	20,  // 97: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
+	22,  // 98: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
+	24,  // 99: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
+	26,  // 100: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
+	28,  // 101: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
+	30,  // 102: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
+	32,  // 103: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
+	34,  // 104: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
+	36,  // 105: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
+	38,  // 106: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
+	40,  // 107: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
+	42,  // 108: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
+	44,  // 109: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
+	46,  // 110: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
+	48,  // 111: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
+	50,  // 112: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
+	52,  // 113: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
+	54,  // 114: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
+	57,  // 115: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
+	59,  // 116: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
+	61,  // 117: paddock.v1.AdminService.WatchTerminal:output_type -> paddock.v1.WatchTerminalResponse
+	63,  // 118: paddock.v1.AdminService.TakeTerminal:output_type -> paddock.v1.TakeTerminalResponse
+	65,  // 119: paddock.v1.AdminService.UseTerminal:output_type -> paddock.v1.UseTerminalResponse
+	67,  // 120: paddock.v1.AdminService.ListSchedules:output_type -> paddock.v1.ListSchedulesResponse
+	69,  // 121: paddock.v1.AdminService.RemoveSchedule:output_type -> paddock.v1.RemoveScheduleResponse
+	71,  // 122: paddock.v1.AdminService.ResumeSchedule:output_type -> paddock.v1.ResumeScheduleResponse
+	99,  // 123: paddock.v1.AdminService.ReadChanges:output_type -> paddock.v1.ReadChangesResponse
+	100, // 124: paddock.v1.AdminService.UndoAnyChange:output_type -> paddock.v1.UndoAnyChangeResponse
+	74,  // 125: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
+	76,  // 126: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
+	89,  // [89:127] is the sub-list for method output_type
+	51,  // [51:89] is the sub-list for method input_type
+	51,  // [51:51] is the sub-list for extension type_name
+	51,  // [51:51] is the sub-list for extension extendee
+	0,   // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_admin_proto_init() }
@@ -4773,6 +4783,7 @@ func file_paddock_v1_admin_proto_init() {
 	file_paddock_v1_audit_proto_init()
 	file_paddock_v1_grant_proto_init()
 	file_paddock_v1_guard_proto_init()
+	file_paddock_v1_history_proto_init()
 	file_paddock_v1_job_proto_init()
 	file_paddock_v1_oauth_proto_init()
 	file_paddock_v1_options_proto_init()

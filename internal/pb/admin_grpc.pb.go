@@ -53,6 +53,8 @@ const (
 	AdminService_ListSchedules_FullMethodName        = "/paddock.v1.AdminService/ListSchedules"
 	AdminService_RemoveSchedule_FullMethodName       = "/paddock.v1.AdminService/RemoveSchedule"
 	AdminService_ResumeSchedule_FullMethodName       = "/paddock.v1.AdminService/ResumeSchedule"
+	AdminService_ReadChanges_FullMethodName          = "/paddock.v1.AdminService/ReadChanges"
+	AdminService_UndoAnyChange_FullMethodName        = "/paddock.v1.AdminService/UndoAnyChange"
 	AdminService_ReadAudit_FullMethodName            = "/paddock.v1.AdminService/ReadAudit"
 	AdminService_VerifyAudit_FullMethodName          = "/paddock.v1.AdminService/VerifyAudit"
 )
@@ -114,6 +116,10 @@ type AdminServiceClient interface {
 	ListSchedules(ctx context.Context, in *ListSchedulesRequest, opts ...grpc.CallOption) (*ListSchedulesResponse, error)
 	RemoveSchedule(ctx context.Context, in *RemoveScheduleRequest, opts ...grpc.CallOption) (*RemoveScheduleResponse, error)
 	ResumeSchedule(ctx context.Context, in *ResumeScheduleRequest, opts ...grpc.CallOption) (*ResumeScheduleResponse, error)
+	// Lists a workspace's changes, or gives one with a page of its diffs.
+	ReadChanges(ctx context.Context, in *ReadChangesRequest, opts ...grpc.CallOption) (*ReadChangesResponse, error)
+	// It can do no more than change_undo, but works with the kill switch thrown.
+	UndoAnyChange(ctx context.Context, in *UndoAnyChangeRequest, opts ...grpc.CallOption) (*UndoAnyChangeResponse, error)
 	ReadAudit(ctx context.Context, in *ReadAuditRequest, opts ...grpc.CallOption) (*ReadAuditResponse, error)
 	// Fails with `conflict` at the first record that breaks the chain.
 	VerifyAudit(ctx context.Context, in *VerifyAuditRequest, opts ...grpc.CallOption) (*VerifyAuditResponse, error)
@@ -467,6 +473,26 @@ func (c *adminServiceClient) ResumeSchedule(ctx context.Context, in *ResumeSched
 	return out, nil
 }
 
+func (c *adminServiceClient) ReadChanges(ctx context.Context, in *ReadChangesRequest, opts ...grpc.CallOption) (*ReadChangesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadChangesResponse)
+	err := c.cc.Invoke(ctx, AdminService_ReadChanges_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) UndoAnyChange(ctx context.Context, in *UndoAnyChangeRequest, opts ...grpc.CallOption) (*UndoAnyChangeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UndoAnyChangeResponse)
+	err := c.cc.Invoke(ctx, AdminService_UndoAnyChange_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) ReadAudit(ctx context.Context, in *ReadAuditRequest, opts ...grpc.CallOption) (*ReadAuditResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReadAuditResponse)
@@ -544,6 +570,10 @@ type AdminServiceServer interface {
 	ListSchedules(context.Context, *ListSchedulesRequest) (*ListSchedulesResponse, error)
 	RemoveSchedule(context.Context, *RemoveScheduleRequest) (*RemoveScheduleResponse, error)
 	ResumeSchedule(context.Context, *ResumeScheduleRequest) (*ResumeScheduleResponse, error)
+	// Lists a workspace's changes, or gives one with a page of its diffs.
+	ReadChanges(context.Context, *ReadChangesRequest) (*ReadChangesResponse, error)
+	// It can do no more than change_undo, but works with the kill switch thrown.
+	UndoAnyChange(context.Context, *UndoAnyChangeRequest) (*UndoAnyChangeResponse, error)
 	ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error)
 	// Fails with `conflict` at the first record that breaks the chain.
 	VerifyAudit(context.Context, *VerifyAuditRequest) (*VerifyAuditResponse, error)
@@ -657,6 +687,12 @@ func (UnimplementedAdminServiceServer) RemoveSchedule(context.Context, *RemoveSc
 }
 func (UnimplementedAdminServiceServer) ResumeSchedule(context.Context, *ResumeScheduleRequest) (*ResumeScheduleResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ResumeSchedule not implemented")
+}
+func (UnimplementedAdminServiceServer) ReadChanges(context.Context, *ReadChangesRequest) (*ReadChangesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadChanges not implemented")
+}
+func (UnimplementedAdminServiceServer) UndoAnyChange(context.Context, *UndoAnyChangeRequest) (*UndoAnyChangeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UndoAnyChange not implemented")
 }
 func (UnimplementedAdminServiceServer) ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadAudit not implemented")
@@ -1296,6 +1332,42 @@ func _AdminService_ResumeSchedule_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_ReadChanges_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadChangesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ReadChanges(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ReadChanges_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ReadChanges(ctx, req.(*ReadChangesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_UndoAnyChange_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UndoAnyChangeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).UndoAnyChange(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_UndoAnyChange_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).UndoAnyChange(ctx, req.(*UndoAnyChangeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_ReadAudit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReadAuditRequest)
 	if err := dec(in); err != nil {
@@ -1474,6 +1546,14 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ResumeSchedule",
 			Handler:    _AdminService_ResumeSchedule_Handler,
+		},
+		{
+			MethodName: "ReadChanges",
+			Handler:    _AdminService_ReadChanges_Handler,
+		},
+		{
+			MethodName: "UndoAnyChange",
+			Handler:    _AdminService_UndoAnyChange_Handler,
 		},
 		{
 			MethodName: "ReadAudit",

@@ -420,7 +420,10 @@ type WriteFileResponse struct {
 	Sha256 string                 `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
 	Size   *uint64                `protobuf:"varint,3,opt,name=size,proto3,oneof" json:"size,omitempty"`
 	// Says how the text was fitted to the file.
-	Note          string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	Note     string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	ChangeId string `protobuf:"bytes,30,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	// What cannot be undone, each with the cause.
+	NotCovered    []string `protobuf:"bytes,33,rep,name=not_covered,json=notCovered,proto3" json:"not_covered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -481,6 +484,20 @@ func (x *WriteFileResponse) GetNote() string {
 		return x.Note
 	}
 	return ""
+}
+
+func (x *WriteFileResponse) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *WriteFileResponse) GetNotCovered() []string {
+	if x != nil {
+		return x.NotCovered
+	}
+	return nil
 }
 
 type Edit struct {
@@ -717,8 +734,11 @@ type EditFilesResponse struct {
 	MoreFiles uint32 `protobuf:"varint,4,opt,name=more_files,json=moreFiles,proto3" json:"more_files,omitempty"`
 	Note      string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
 	// Those files, which only the audit log lists.
-	OtherFiles    []*ChangedFile `protobuf:"bytes,6,rep,name=other_files,json=otherFiles,proto3" json:"other_files,omitempty"`
-	Diff          string         `protobuf:"bytes,14,opt,name=diff,proto3" json:"diff,omitempty"`
+	OtherFiles []*ChangedFile `protobuf:"bytes,6,rep,name=other_files,json=otherFiles,proto3" json:"other_files,omitempty"`
+	ChangeId   string         `protobuf:"bytes,30,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	// What cannot be undone, each with the cause.
+	NotCovered    []string `protobuf:"bytes,33,rep,name=not_covered,json=notCovered,proto3" json:"not_covered,omitempty"`
+	Diff          string   `protobuf:"bytes,14,opt,name=diff,proto3" json:"diff,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -791,6 +811,20 @@ func (x *EditFilesResponse) GetNote() string {
 func (x *EditFilesResponse) GetOtherFiles() []*ChangedFile {
 	if x != nil {
 		return x.OtherFiles
+	}
+	return nil
+}
+
+func (x *EditFilesResponse) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *EditFilesResponse) GetNotCovered() []string {
+	if x != nil {
+		return x.NotCovered
 	}
 	return nil
 }
@@ -889,8 +923,11 @@ type PatchFilesResponse struct {
 	MoreFiles uint32 `protobuf:"varint,4,opt,name=more_files,json=moreFiles,proto3" json:"more_files,omitempty"`
 	Note      string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
 	// Those files, which only the audit log lists.
-	OtherFiles    []*ChangedFile `protobuf:"bytes,6,rep,name=other_files,json=otherFiles,proto3" json:"other_files,omitempty"`
-	Diff          string         `protobuf:"bytes,14,opt,name=diff,proto3" json:"diff,omitempty"`
+	OtherFiles []*ChangedFile `protobuf:"bytes,6,rep,name=other_files,json=otherFiles,proto3" json:"other_files,omitempty"`
+	ChangeId   string         `protobuf:"bytes,30,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	// What cannot be undone, each with the cause.
+	NotCovered    []string `protobuf:"bytes,33,rep,name=not_covered,json=notCovered,proto3" json:"not_covered,omitempty"`
+	Diff          string   `protobuf:"bytes,14,opt,name=diff,proto3" json:"diff,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -967,6 +1004,20 @@ func (x *PatchFilesResponse) GetOtherFiles() []*ChangedFile {
 	return nil
 }
 
+func (x *PatchFilesResponse) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *PatchFilesResponse) GetNotCovered() []string {
+	if x != nil {
+		return x.NotCovered
+	}
+	return nil
+}
+
 func (x *PatchFilesResponse) GetDiff() string {
 	if x != nil {
 		return x.Diff
@@ -1022,12 +1073,15 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"\n" +
 	"\b_contentB\n" +
 	"\n" +
-	"\b_wait_ms\"}\n" +
+	"\b_wait_ms\"\xc3\x01\n" +
 	"\x11WriteFileResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1e\n" +
 	"\x06sha256\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x06sha256\x12\x17\n" +
 	"\x04size\x18\x03 \x01(\x04H\x00R\x04size\x88\x01\x01\x12\x12\n" +
-	"\x04note\x18\x04 \x01(\tR\x04noteB\a\n" +
+	"\x04note\x18\x04 \x01(\tR\x04note\x12#\n" +
+	"\tchange_id\x18\x1e \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\bchangeId\x12\x1f\n" +
+	"\vnot_covered\x18! \x03(\tR\n" +
+	"notCoveredB\a\n" +
 	"\x05_size\"\xf0\x01\n" +
 	"\x04Edit\x12\x1f\n" +
 	"\x04path\x18\x01 \x01(\tB\v\xc2\xf3\x18\a\b\x01\x10\x01\x18\x80 R\x04path\x12\x1a\n" +
@@ -1050,7 +1104,7 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"\vChangedFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12\x18\n" +
-	"\adeleted\x18\x03 \x01(\bR\adeleted\"\x94\x02\n" +
+	"\adeleted\x18\x03 \x01(\bR\adeleted\"\xda\x02\n" +
 	"\x11EditFilesResponse\x125\n" +
 	"\x05files\x18\x01 \x03(\v2\x17.paddock.v1.ChangedFileB\x06\xca\xf3\x18\x02\b\x01R\x05files\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1c\n" +
@@ -1059,7 +1113,10 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"more_files\x18\x04 \x01(\rR\tmoreFiles\x12\x12\n" +
 	"\x04note\x18\x05 \x01(\tR\x04note\x12B\n" +
 	"\vother_files\x18\x06 \x03(\v2\x17.paddock.v1.ChangedFileB\b\xca\xf3\x18\x04\b\x01\x10\x03R\n" +
-	"otherFiles\x12\x1a\n" +
+	"otherFiles\x12#\n" +
+	"\tchange_id\x18\x1e \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\bchangeId\x12\x1f\n" +
+	"\vnot_covered\x18! \x03(\tR\n" +
+	"notCovered\x12\x1a\n" +
 	"\x04diff\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04diff\"\xdb\x01\n" +
 	"\x11PatchFilesRequest\x12\x1e\n" +
 	"\x05patch\x18\x01 \x01(\tB\b\xc2\xf3\x18\x04\b\x02\x10\x01R\x05patch\x12\x1f\n" +
@@ -1069,7 +1126,7 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
 	"requestKeyB\n" +
 	"\n" +
-	"\b_wait_ms\"\x95\x02\n" +
+	"\b_wait_ms\"\xdb\x02\n" +
 	"\x12PatchFilesResponse\x125\n" +
 	"\x05files\x18\x01 \x03(\v2\x17.paddock.v1.ChangedFileB\x06\xca\xf3\x18\x02\b\x01R\x05files\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1c\n" +
@@ -1078,7 +1135,10 @@ const file_paddock_v1_content_proto_rawDesc = "" +
 	"more_files\x18\x04 \x01(\rR\tmoreFiles\x12\x12\n" +
 	"\x04note\x18\x05 \x01(\tR\x04note\x12B\n" +
 	"\vother_files\x18\x06 \x03(\v2\x17.paddock.v1.ChangedFileB\b\xca\xf3\x18\x04\b\x01\x10\x03R\n" +
-	"otherFiles\x12\x1a\n" +
+	"otherFiles\x12#\n" +
+	"\tchange_id\x18\x1e \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\bchangeId\x12\x1f\n" +
+	"\vnot_covered\x18! \x03(\tR\n" +
+	"notCovered\x12\x1a\n" +
 	"\x04diff\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04diff*m\n" +
 	"\tWriteMode\x12\x1a\n" +
 	"\x16WRITE_MODE_UNSPECIFIED\x10\x00\x12\x15\n" +

@@ -256,9 +256,14 @@ type WriteGitResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ExitCode *int32                 `protobuf:"varint,1,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	// The commit that HEAD names afterwards.
-	Head          string `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
-	Note          string `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
-	Output        string `protobuf:"bytes,14,opt,name=output,proto3" json:"output,omitempty"`
+	Head        string   `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
+	Note        string   `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
+	ChangeId    string   `protobuf:"bytes,30,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	Changed     []string `protobuf:"bytes,31,rep,name=changed,proto3" json:"changed,omitempty"`
+	MoreChanged uint32   `protobuf:"varint,32,opt,name=more_changed,json=moreChanged,proto3" json:"more_changed,omitempty"`
+	// What cannot be undone, each with the cause.
+	NotCovered    []string `protobuf:"bytes,33,rep,name=not_covered,json=notCovered,proto3" json:"not_covered,omitempty"`
+	Output        string   `protobuf:"bytes,14,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -314,6 +319,34 @@ func (x *WriteGitResponse) GetNote() string {
 	return ""
 }
 
+func (x *WriteGitResponse) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *WriteGitResponse) GetChanged() []string {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *WriteGitResponse) GetMoreChanged() uint32 {
+	if x != nil {
+		return x.MoreChanged
+	}
+	return 0
+}
+
+func (x *WriteGitResponse) GetNotCovered() []string {
+	if x != nil {
+		return x.NotCovered
+	}
+	return nil
+}
+
 func (x *WriteGitResponse) GetOutput() string {
 	if x != nil {
 		return x.Output
@@ -352,11 +385,16 @@ const file_paddock_v1_git_proto_rawDesc = "" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
 	"requestKeyB\n" +
 	"\n" +
-	"\b_wait_ms\"\x9a\x01\n" +
+	"\b_wait_ms\"\x9d\x02\n" +
 	"\x10WriteGitResponse\x12(\n" +
 	"\texit_code\x18\x01 \x01(\x05B\x06\xca\xf3\x18\x02\b\x01H\x00R\bexitCode\x88\x01\x01\x12\x1a\n" +
 	"\x04head\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x04head\x12\x12\n" +
-	"\x04note\x18\x03 \x01(\tR\x04note\x12\x1e\n" +
+	"\x04note\x18\x03 \x01(\tR\x04note\x12#\n" +
+	"\tchange_id\x18\x1e \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\bchangeId\x12\x18\n" +
+	"\achanged\x18\x1f \x03(\tR\achanged\x12!\n" +
+	"\fmore_changed\x18  \x01(\rR\vmoreChanged\x12\x1f\n" +
+	"\vnot_covered\x18! \x03(\tR\n" +
+	"notCovered\x12\x1e\n" +
 	"\x06output\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x06outputB\f\n" +
 	"\n" +
 	"_exit_code2\xc4\x01\n" +

@@ -824,8 +824,15 @@ type JobReply struct {
 	// Those left out to keep within the reply budget.
 	BlockedOmitted uint32 `protobuf:"varint,16,opt,name=blocked_omitted,json=blockedOmitted,proto3" json:"blocked_omitted,omitempty"`
 	// Why the job ended, unless by itself, and what was done after it.
-	Note          string `protobuf:"bytes,11,opt,name=note,proto3" json:"note,omitempty"`
-	Hint          string `protobuf:"bytes,5,opt,name=hint,proto3" json:"hint,omitempty"`
+	Note        string   `protobuf:"bytes,11,opt,name=note,proto3" json:"note,omitempty"`
+	Hint        string   `protobuf:"bytes,5,opt,name=hint,proto3" json:"hint,omitempty"`
+	ChangeId    string   `protobuf:"bytes,30,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	Changed     []string `protobuf:"bytes,31,rep,name=changed,proto3" json:"changed,omitempty"`
+	MoreChanged uint32   `protobuf:"varint,32,opt,name=more_changed,json=moreChanged,proto3" json:"more_changed,omitempty"`
+	// What cannot be undone, each with the cause.
+	NotCovered []string `protobuf:"bytes,33,rep,name=not_covered,json=notCovered,proto3" json:"not_covered,omitempty"`
+	// The change was seen after the call that started the job had returned.
+	Unattributed  bool   `protobuf:"varint,34,opt,name=unattributed,proto3" json:"unattributed,omitempty"`
 	Output        string `protobuf:"bytes,14,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -994,6 +1001,41 @@ func (x *JobReply) GetHint() string {
 	return ""
 }
 
+func (x *JobReply) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *JobReply) GetChanged() []string {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *JobReply) GetMoreChanged() uint32 {
+	if x != nil {
+		return x.MoreChanged
+	}
+	return 0
+}
+
+func (x *JobReply) GetNotCovered() []string {
+	if x != nil {
+		return x.NotCovered
+	}
+	return nil
+}
+
+func (x *JobReply) GetUnattributed() bool {
+	if x != nil {
+		return x.Unattributed
+	}
+	return false
+}
+
 func (x *JobReply) GetOutput() string {
 	if x != nil {
 		return x.Output
@@ -1156,7 +1198,9 @@ type Job struct {
 	// Set for a shell's command, whose cwd is where it left the shell once it has ended.
 	ShellJobId string `protobuf:"bytes,24,opt,name=shell_job_id,json=shellJobId,proto3" json:"shell_job_id,omitempty"`
 	// The schedule that started it.
-	ScheduleId    string `protobuf:"bytes,25,opt,name=schedule_id,json=scheduleId,proto3" json:"schedule_id,omitempty"`
+	ScheduleId string `protobuf:"bytes,25,opt,name=schedule_id,json=scheduleId,proto3" json:"schedule_id,omitempty"`
+	// Its latest change to the files, once it has ended.
+	Change        *ChangeSummary `protobuf:"bytes,26,opt,name=change,proto3" json:"change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1366,12 +1410,19 @@ func (x *Job) GetScheduleId() string {
 	return ""
 }
 
+func (x *Job) GetChange() *ChangeSummary {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
 var File_paddock_v1_job_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14paddock/v1/job.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/options.proto\"\x96\x05\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/history.proto\x1a\x18paddock/v1/options.proto\"\x96\x05\n" +
 	"\rRunJobRequest\x12$\n" +
 	"\acommand\x18\x01 \x01(\tB\n" +
 	"\xc2\xf3\x18\x06\b\x01\x18\xc0\xa9\aR\acommand\x12\x1d\n" +
@@ -1457,7 +1508,7 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x1f\n" +
 	"\vapproval_id\x18\x02 \x01(\tR\n" +
 	"approvalId\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xdd\x05\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x84\a\n" +
 	"\bJobReply\x12\x1d\n" +
 	"\x06job_id\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x05jobId\x122\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.paddock.v1.JobStateB\x06\xca\xf3\x18\x02\b\x01R\x05state\x12(\n" +
@@ -1481,7 +1532,13 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\ablocked\x18\x0f \x03(\v2\x17.paddock.v1.BlockedHostR\ablocked\x12'\n" +
 	"\x0fblocked_omitted\x18\x10 \x01(\rR\x0eblockedOmitted\x12\x12\n" +
 	"\x04note\x18\v \x01(\tR\x04note\x12\x12\n" +
-	"\x04hint\x18\x05 \x01(\tR\x04hint\x12\x1e\n" +
+	"\x04hint\x18\x05 \x01(\tR\x04hint\x12#\n" +
+	"\tchange_id\x18\x1e \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\bchangeId\x12\x18\n" +
+	"\achanged\x18\x1f \x03(\tR\achanged\x12!\n" +
+	"\fmore_changed\x18  \x01(\rR\vmoreChanged\x12\x1f\n" +
+	"\vnot_covered\x18! \x03(\tR\n" +
+	"notCovered\x12\"\n" +
+	"\funattributed\x18\" \x01(\bR\funattributed\x12\x1e\n" +
 	"\x06output\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x06outputB\f\n" +
 	"\n" +
 	"_exit_codeB\n" +
@@ -1497,7 +1554,7 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\aomitted\x18\x02 \x01(\rR\aomitted\x12\x1a\n" +
 	"\x04text\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04textB\n" +
 	"\n" +
-	"\b_running\"\x9f\x06\n" +
+	"\b_running\"\xd2\x06\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06caller\x18\x02 \x01(\tR\x06caller\x12!\n" +
@@ -1527,7 +1584,8 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\fshell_job_id\x18\x18 \x01(\tR\n" +
 	"shellJobId\x12\x1f\n" +
 	"\vschedule_id\x18\x19 \x01(\tR\n" +
-	"scheduleIdB\f\n" +
+	"scheduleId\x121\n" +
+	"\x06change\x18\x1a \x01(\v2\x19.paddock.v1.ChangeSummaryR\x06changeB\f\n" +
 	"\n" +
 	"_exit_code*\x9d\x01\n" +
 	"\bJobState\x12\x19\n" +
@@ -1587,6 +1645,7 @@ var file_paddock_v1_job_proto_goTypes = []any{
 	(*Job)(nil),                   // 11: paddock.v1.Job
 	nil,                           // 12: paddock.v1.RunJobRequest.EnvEntry
 	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*ChangeSummary)(nil),         // 14: paddock.v1.ChangeSummary
 }
 var file_paddock_v1_job_proto_depIdxs = []int32{
 	12, // 0: paddock.v1.RunJobRequest.env:type_name -> paddock.v1.RunJobRequest.EnvEntry
@@ -1599,23 +1658,24 @@ var file_paddock_v1_job_proto_depIdxs = []int32{
 	13, // 7: paddock.v1.Job.ended:type_name -> google.protobuf.Timestamp
 	1,  // 8: paddock.v1.Job.profile:type_name -> paddock.v1.JobProfile
 	7,  // 9: paddock.v1.Job.blocked:type_name -> paddock.v1.BlockedHost
-	2,  // 10: paddock.v1.JobService.RunJob:input_type -> paddock.v1.RunJobRequest
-	3,  // 11: paddock.v1.JobService.ReadJob:input_type -> paddock.v1.ReadJobRequest
-	4,  // 12: paddock.v1.JobService.SendInput:input_type -> paddock.v1.SendInputRequest
-	5,  // 13: paddock.v1.JobService.RunInShell:input_type -> paddock.v1.RunInShellRequest
-	6,  // 14: paddock.v1.JobService.StopJob:input_type -> paddock.v1.StopJobRequest
-	9,  // 15: paddock.v1.JobService.ListJobs:input_type -> paddock.v1.ListJobsRequest
-	8,  // 16: paddock.v1.JobService.RunJob:output_type -> paddock.v1.JobReply
-	8,  // 17: paddock.v1.JobService.ReadJob:output_type -> paddock.v1.JobReply
-	8,  // 18: paddock.v1.JobService.SendInput:output_type -> paddock.v1.JobReply
-	8,  // 19: paddock.v1.JobService.RunInShell:output_type -> paddock.v1.JobReply
-	8,  // 20: paddock.v1.JobService.StopJob:output_type -> paddock.v1.JobReply
-	10, // 21: paddock.v1.JobService.ListJobs:output_type -> paddock.v1.ListJobsResponse
-	16, // [16:22] is the sub-list for method output_type
-	10, // [10:16] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	14, // 10: paddock.v1.Job.change:type_name -> paddock.v1.ChangeSummary
+	2,  // 11: paddock.v1.JobService.RunJob:input_type -> paddock.v1.RunJobRequest
+	3,  // 12: paddock.v1.JobService.ReadJob:input_type -> paddock.v1.ReadJobRequest
+	4,  // 13: paddock.v1.JobService.SendInput:input_type -> paddock.v1.SendInputRequest
+	5,  // 14: paddock.v1.JobService.RunInShell:input_type -> paddock.v1.RunInShellRequest
+	6,  // 15: paddock.v1.JobService.StopJob:input_type -> paddock.v1.StopJobRequest
+	9,  // 16: paddock.v1.JobService.ListJobs:input_type -> paddock.v1.ListJobsRequest
+	8,  // 17: paddock.v1.JobService.RunJob:output_type -> paddock.v1.JobReply
+	8,  // 18: paddock.v1.JobService.ReadJob:output_type -> paddock.v1.JobReply
+	8,  // 19: paddock.v1.JobService.SendInput:output_type -> paddock.v1.JobReply
+	8,  // 20: paddock.v1.JobService.RunInShell:output_type -> paddock.v1.JobReply
+	8,  // 21: paddock.v1.JobService.StopJob:output_type -> paddock.v1.JobReply
+	10, // 22: paddock.v1.JobService.ListJobs:output_type -> paddock.v1.ListJobsResponse
+	17, // [17:23] is the sub-list for method output_type
+	11, // [11:17] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_job_proto_init() }
@@ -1623,6 +1683,7 @@ func file_paddock_v1_job_proto_init() {
 	if File_paddock_v1_job_proto != nil {
 		return
 	}
+	file_paddock_v1_history_proto_init()
 	file_paddock_v1_options_proto_init()
 	file_paddock_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
 	file_paddock_v1_job_proto_msgTypes[1].OneofWrappers = []any{}

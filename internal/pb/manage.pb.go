@@ -186,11 +186,16 @@ type ManageFileResponse struct {
 	To    string                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
 	// How many entries were copied, packed or unpacked.
 	Entries uint32 `protobuf:"varint,3,opt,name=entries,proto3" json:"entries,omitempty"`
-	// The name of the deleted path in the trash.
+	// Where a deleted path is, if history could not keep all of it.
 	Trash string `protobuf:"bytes,4,opt,name=trash,proto3" json:"trash,omitempty"`
 	Note  string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
 	// The permission bits after a chmod, in octal.
-	Mode          string `protobuf:"bytes,6,opt,name=mode,proto3" json:"mode,omitempty"`
+	Mode        string   `protobuf:"bytes,6,opt,name=mode,proto3" json:"mode,omitempty"`
+	ChangeId    string   `protobuf:"bytes,30,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
+	Changed     []string `protobuf:"bytes,31,rep,name=changed,proto3" json:"changed,omitempty"`
+	MoreChanged uint32   `protobuf:"varint,32,opt,name=more_changed,json=moreChanged,proto3" json:"more_changed,omitempty"`
+	// What cannot be undone, each with the cause.
+	NotCovered    []string `protobuf:"bytes,33,rep,name=not_covered,json=notCovered,proto3" json:"not_covered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,6 +272,34 @@ func (x *ManageFileResponse) GetMode() string {
 	return ""
 }
 
+func (x *ManageFileResponse) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
+}
+
+func (x *ManageFileResponse) GetChanged() []string {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *ManageFileResponse) GetMoreChanged() uint32 {
+	if x != nil {
+		return x.MoreChanged
+	}
+	return 0
+}
+
+func (x *ManageFileResponse) GetNotCovered() []string {
+	if x != nil {
+		return x.NotCovered
+	}
+	return nil
+}
+
 var File_paddock_v1_manage_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_manage_proto_rawDesc = "" +
@@ -283,14 +316,19 @@ const file_paddock_v1_manage_proto_rawDesc = "" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
 	"requestKeyB\n" +
 	"\n" +
-	"\b_wait_ms\"\xa8\x01\n" +
+	"\b_wait_ms\"\xab\x02\n" +
 	"\x12ManageFileResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12 \n" +
 	"\aentries\x18\x03 \x01(\rB\x06\xca\xf3\x18\x02\b\x01R\aentries\x12\x1c\n" +
 	"\x05trash\x18\x04 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x05trash\x12\x12\n" +
 	"\x04note\x18\x05 \x01(\tR\x04note\x12\x1a\n" +
-	"\x04mode\x18\x06 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x04mode*\xc9\x01\n" +
+	"\x04mode\x18\x06 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x04mode\x12#\n" +
+	"\tchange_id\x18\x1e \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\bchangeId\x12\x18\n" +
+	"\achanged\x18\x1f \x03(\tR\achanged\x12!\n" +
+	"\fmore_changed\x18  \x01(\rR\vmoreChanged\x12\x1f\n" +
+	"\vnot_covered\x18! \x03(\tR\n" +
+	"notCovered*\xc9\x01\n" +
 	"\n" +
 	"FileAction\x12\x1b\n" +
 	"\x17FILE_ACTION_UNSPECIFIED\x10\x00\x12\x15\n" +

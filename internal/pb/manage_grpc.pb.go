@@ -28,7 +28,7 @@ const (
 //
 // ManageService changes the shape of the tree.
 type ManageServiceClient interface {
-	// Makes, moves, copies, deletes, chmods, packs or unpacks (zip, tar, tar.gz) a path. Nothing is overwritten, and delete moves to a trash.
+	// Makes, moves, copies, deletes, chmods, packs or unpacks (zip, tar, tar.gz) a path. Nothing is overwritten.
 	ManageFile(ctx context.Context, in *ManageFileRequest, opts ...grpc.CallOption) (*ManageFileResponse, error)
 }
 
@@ -56,7 +56,7 @@ func (c *manageServiceClient) ManageFile(ctx context.Context, in *ManageFileRequ
 //
 // ManageService changes the shape of the tree.
 type ManageServiceServer interface {
-	// Makes, moves, copies, deletes, chmods, packs or unpacks (zip, tar, tar.gz) a path. Nothing is overwritten, and delete moves to a trash.
+	// Makes, moves, copies, deletes, chmods, packs or unpacks (zip, tar, tar.gz) a path. Nothing is overwritten.
 	ManageFile(context.Context, *ManageFileRequest) (*ManageFileResponse, error)
 }
 

@@ -565,7 +565,10 @@ type Limits struct {
 	Processes   uint32 `protobuf:"varint,4,opt,name=processes,proto3" json:"processes,omitempty"`
 	LiveJobs    uint32 `protobuf:"varint,5,opt,name=live_jobs,json=liveJobs,proto3" json:"live_jobs,omitempty"`
 	// Output kept of one job.
-	LogBytes      uint64 `protobuf:"varint,6,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
+	LogBytes uint64 `protobuf:"varint,6,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
+	// What history may take on disk, and how long it keeps a change.
+	HistoryBytes  uint64               `protobuf:"varint,7,opt,name=history_bytes,json=historyBytes,proto3" json:"history_bytes,omitempty"`
+	HistoryAge    *durationpb.Duration `protobuf:"bytes,8,opt,name=history_age,json=historyAge,proto3" json:"history_age,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -640,6 +643,20 @@ func (x *Limits) GetLogBytes() uint64 {
 		return x.LogBytes
 	}
 	return 0
+}
+
+func (x *Limits) GetHistoryBytes() uint64 {
+	if x != nil {
+		return x.HistoryBytes
+	}
+	return 0
+}
+
+func (x *Limits) GetHistoryAge() *durationpb.Duration {
+	if x != nil {
+		return x.HistoryAge
+	}
+	return nil
 }
 
 // Repository is a git repository, pinned at registration. All paths are absolute.
@@ -829,7 +846,7 @@ const file_paddock_v1_workspace_proto_rawDesc = "" +
 	"\aremoved\x18\x03 \x03(\tR\aremoved\"A\n" +
 	"\aForward\x12\x19\n" +
 	"\bjob_port\x18\x01 \x01(\rR\ajobPort\x12\x1b\n" +
-	"\thost_port\x18\x02 \x01(\rR\bhostPort\"\x82\x02\n" +
+	"\thost_port\x18\x02 \x01(\rR\bhostPort\"\xe3\x02\n" +
 	"\x06Limits\x12:\n" +
 	"\vjob_timeout\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"jobTimeout\x12A\n" +
@@ -837,7 +854,10 @@ const file_paddock_v1_workspace_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\x03 \x01(\x04R\vmemoryBytes\x12\x1c\n" +
 	"\tprocesses\x18\x04 \x01(\rR\tprocesses\x12\x1b\n" +
 	"\tlive_jobs\x18\x05 \x01(\rR\bliveJobs\x12\x1b\n" +
-	"\tlog_bytes\x18\x06 \x01(\x04R\blogBytes\"a\n" +
+	"\tlog_bytes\x18\x06 \x01(\x04R\blogBytes\x12#\n" +
+	"\rhistory_bytes\x18\a \x01(\x04R\fhistoryBytes\x12:\n" +
+	"\vhistory_age\x18\b \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"historyAge\"a\n" +
 	"\n" +
 	"Repository\x12\x1b\n" +
 	"\twork_tree\x18\x01 \x01(\tR\bworkTree\x12\x17\n" +
@@ -898,12 +918,13 @@ var file_paddock_v1_workspace_proto_depIdxs = []int32{
 	0,  // 10: paddock.v1.Rule.verdict:type_name -> paddock.v1.Verdict
 	11, // 11: paddock.v1.Limits.job_timeout:type_name -> google.protobuf.Duration
 	11, // 12: paddock.v1.Limits.max_job_timeout:type_name -> google.protobuf.Duration
-	10, // 13: paddock.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	11, // 13: paddock.v1.Limits.history_age:type_name -> google.protobuf.Duration
+	10, // 14: paddock.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_workspace_proto_init() }

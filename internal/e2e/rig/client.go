@@ -209,23 +209,28 @@ func (c *Client) Background(command string) string {
 
 // Reply is a tool's result, with the fields of its first line that tests look at.
 type Reply struct {
-	RequestID  string `json:"request_id"`
-	Replayed   bool   `json:"replayed"`
-	Error      string `json:"error"`
-	Message    string `json:"message"`
-	Hint       string `json:"hint"`
-	ApprovalID string `json:"approval_id"`
-	SHA256     string `json:"sha256"`
-	JobID      string `json:"job_id"`
-	State      string `json:"state"`
-	ExitCode   *int   `json:"exit_code"`
-	NextCursor string `json:"next_cursor"`
-	Matched    bool   `json:"matched"`
-	Cwd        string `json:"cwd"`
-	Note       string `json:"note"`
-	Restarted  bool   `json:"restarted"`
-	Revision   uint32 `json:"revision"`
-	ScheduleID string `json:"schedule_id"`
+	RequestID    string   `json:"request_id"`
+	Replayed     bool     `json:"replayed"`
+	Error        string   `json:"error"`
+	Message      string   `json:"message"`
+	Hint         string   `json:"hint"`
+	ApprovalID   string   `json:"approval_id"`
+	SHA256       string   `json:"sha256"`
+	JobID        string   `json:"job_id"`
+	State        string   `json:"state"`
+	ExitCode     *int     `json:"exit_code"`
+	NextCursor   string   `json:"next_cursor"`
+	Matched      bool     `json:"matched"`
+	Cwd          string   `json:"cwd"`
+	Note         string   `json:"note"`
+	Restarted    bool     `json:"restarted"`
+	Revision     uint32   `json:"revision"`
+	ScheduleID   string   `json:"schedule_id"`
+	ChangeID     string   `json:"change_id"`
+	Changed      []string `json:"changed"`
+	NotCovered   []string `json:"not_covered"`
+	Left         []string `json:"left"`
+	Unattributed bool     `json:"unattributed"`
 
 	IsError bool    `json:"-"`
 	Text    string  `json:"-"`

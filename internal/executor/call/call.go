@@ -11,6 +11,7 @@ import (
 
 	"paddock/internal/executor/git"
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/history"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/workspace"
 	"paddock/internal/pb"
@@ -36,19 +37,22 @@ type Call struct {
 	Keyed bool
 	// Workspace has every limit set. It is nil for a tool of REACH_CALLER whose request names none.
 	Workspace *pb.Workspace
-	// These five are nil for a tool of REACH_CALLER.
-	Dir    *workspace.Dir
-	Guard  *guard.Guard
-	Git    *git.Runner
-	Launch job.Launch
-	Attend job.Attend
+	// These six are nil for a tool of REACH_CALLER.
+	Dir     *workspace.Dir
+	Guard   *guard.Guard
+	Git     *git.Runner
+	Launch  job.Launch
+	Attend  job.Attend
+	History *history.Tracker
+	// Origin is the call, as history knows it.
+	Origin history.Origin
 	// Grants are the caller's, in Workspace.
 	Grants Grants
 	// KeepApproval is set if a rule held the call for approval. It hands over that
 	// use of the grant, for a job that outlives the call and must then release it.
 	KeepApproval func() *Hold
 	// Alone runs use with the workspace to itself, its jobs ended. Afterwards the
-	// five above must not be used, and the handler's context is cancelled.
+	// six above must not be used, but for History within use, and the handler's context is cancelled.
 	Alone func(use func(context.Context, *git.Runner, *guard.Guard) error) error
 	// Init is Alone for a workspace with no .git, and then pins the repository that create made.
 	Init func(create func(context.Context, *git.Runner) error) error

@@ -60,6 +60,9 @@ func (v Verdict) or(other Verdict) Verdict {
 	return v
 }
 
+// ByName reports whether a path is hidden only for being named like a secret.
+func (v Verdict) ByName() bool { return v.Reason == reasonSecret }
+
 const reasonSecret = "it is named like a secret, and git does not track it"
 
 func protected(reason string) Verdict {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"paddock/internal/executor/history"
 	"paddock/internal/executor/job/output"
 	"paddock/internal/executor/job/plain"
 	"paddock/internal/executor/job/screen"
@@ -33,6 +34,8 @@ type Job struct {
 	// Listening may be nil. It is set by the time that Start returns.
 	Listening     func(port uint16) bool
 	forgetBlocked func()
+	// act, which may be nil, is set by then too.
+	act *history.Act
 	// Shown is the offset up to which the job's caller has been given its output.
 	Shown atomic.Int64
 	// detached is set once a call has answered that the job goes on.
@@ -124,6 +127,17 @@ func (j *Job) Style() plain.Style {
 // Detach marks a job that outlives the call that started it, so that its end is news.
 func (j *Job) Detach() {
 	j.detached.CompareAndSwap(false, j.Record().GetState() == pb.JobState_JOB_STATE_RUNNING)
+	if j.detached.Load() {
+		j.act.Detach()
+	}
+}
+
+// Change is its latest change to the workspace's files, or nil.
+func (j *Job) Change() *pb.ChangeSummary {
+	if record := j.Record(); record.GetState() != pb.JobState_JOB_STATE_RUNNING {
+		return record.GetChange()
+	}
+	return j.act.Summary()
 }
 
 // Log is what the job has printed.

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 
+	"paddock/internal/executor/history"
 	"paddock/internal/pb"
 	"paddock/internal/sandbox"
 )
@@ -11,8 +12,8 @@ import (
 // laid over the sandbox's own environment.
 type Launch func(ctx context.Context, command sandbox.Command) (Launched, error)
 
-// Attend is to a shell's command what Launch is to a job: it readies the sandbox, and returns what settles it afterwards.
-type Attend func(context.Context) (settle func() (notes []string), err error)
+// Attend is to a shell's command what Launch is to a job: it readies the sandbox, and gives only Settle and Act.
+type Attend func(context.Context) (Launched, error)
 
 // Launched is a started command.
 type Launched struct {
@@ -20,6 +21,8 @@ type Launched struct {
 	// Settle must be called once, after Wait and before the job counts as done.
 	// It returns what the caller should be told, such as a file that was quarantined.
 	Settle func() (notes []string)
+	// Act is what it changes in the workspace, if that is followed. Settle ends it.
+	Act *history.Act
 	// Warnings are what the caller should be told from the start.
 	Warnings []string
 	// Blocked lists the destinations that the job was refused so far. It may be nil.

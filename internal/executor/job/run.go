@@ -150,6 +150,8 @@ func (t *Table) Start(ctx context.Context, spec Spec) (*Job, error) {
 		launched.Stop(0)
 	}
 	j.setLive(launched.Blocked, terminal)
+	j.act = launched.Act
+	j.act.Describe(j.Record().GetId(), spec.Title)
 	if j.Listening = launched.Listening; launched.ForgetBlocked != nil {
 		j.forgetBlocked = launched.ForgetBlocked
 	}
@@ -235,7 +237,7 @@ func (t *Table) supervise(j *Job, spec *Spec, launched Launched, streams streams
 	notes := slices.Concat(launched.Warnings, launched.Settle())
 
 	record := j.ended(*how)
-	record.ExitCode, record.Blocked = new(int32(exit.Code)), j.Blocked()
+	record.ExitCode, record.Blocked, record.Change = new(int32(exit.Code)), j.Blocked(), launched.Act.Summary()
 	if exit.Strays > 0 && how.state == pb.JobState_JOB_STATE_EXITED {
 		notes = append(notes, strayNote(exit.Strays))
 	}

@@ -56,9 +56,10 @@ func (t *Table) RunInShell(ctx context.Context, spec ShellSpec) (j *Job, lost st
 	run := spec.Spec
 	run.streams, run.shellName, run.inShell, run.Dir = command, spec.Name, s, s.directory()
 	run.Launch = func(ctx context.Context, _ sandbox.Command) (Launched, error) {
-		settle, err := spec.Attend(ctx)
+		launched, err := spec.Attend(ctx)
 		s.job.forgetBlocked()
-		return Launched{Process: command, Settle: settle, Listening: s.job.Listening, Blocked: s.job.Blocked, finish: command.finish}, err
+		launched.Process, launched.Listening, launched.Blocked, launched.finish = command, s.job.Listening, s.job.Blocked, command.finish
+		return launched, err
 	}
 	run.released = release
 	if j, err = t.Start(ctx, run); err != nil {
@@ -119,6 +120,8 @@ func (t *Table) findShell(ctx context.Context, spec *ShellSpec) (_ *shell, lost 
 	if s.job, err = t.Start(ctx, own); err != nil {
 		return nil, "", err
 	}
+	// Between commands, a change may be a background process's or the operator's.
+	s.job.act.Detach()
 	t.mu.Lock()
 	maps.DeleteFunc(t.shells, func(_ shellKey, old *shell) bool { return old.job.isDone() })
 	t.shells[key] = s

@@ -17,10 +17,11 @@ import (
 )
 
 const (
-	longestJob  = 24 * time.Hour
-	leastMemory = 32 << 20
-	leastLog    = 64 << 10
-	maxPatterns = 256
+	longestJob   = 24 * time.Hour
+	leastMemory  = 32 << 20
+	leastLog     = 64 << 10
+	leastHistory = 1 << 20
+	maxPatterns  = 256
 )
 
 func defaultSettings() *pb.Settings {
@@ -31,6 +32,8 @@ func defaultSettings() *pb.Settings {
 		Processes:     1024,
 		LiveJobs:      32,
 		LogBytes:      16 << 20,
+		HistoryBytes:  2 << 30,
+		HistoryAge:    durationpb.New(30 * 24 * time.Hour),
 	}}
 }
 
@@ -134,6 +137,8 @@ func applyLimits(old, change *pb.Limits) (*pb.Limits, error) {
 		Processes:     cmp.Or(change.GetProcesses(), old.GetProcesses()),
 		LiveJobs:      cmp.Or(change.GetLiveJobs(), old.GetLiveJobs()),
 		LogBytes:      cmp.Or(change.GetLogBytes(), old.GetLogBytes()),
+		HistoryBytes:  cmp.Or(change.GetHistoryBytes(), old.GetHistoryBytes()),
+		HistoryAge:    cmp.Or(change.GetHistoryAge(), old.GetHistoryAge()),
 	}
 	usual, longest := l.GetJobTimeout().AsDuration(), l.GetMaxJobTimeout().AsDuration()
 	if usual > longest && change.GetJobTimeout() == nil {
@@ -151,6 +156,8 @@ func applyLimits(old, change *pb.Limits) (*pb.Limits, error) {
 		return nil, fault.New(fault.InvalidArgument, "no job runs in %d bytes of memory", l.GetMemoryBytes()).WithHint("the least is 32MiB")
 	case l.GetLogBytes() < leastLog:
 		return nil, fault.New(fault.InvalidArgument, "a log of %d bytes cannot hold a reply", l.GetLogBytes()).WithHint("the least is 64KiB")
+	case l.GetHistoryBytes() < leastHistory || l.GetHistoryAge().AsDuration() <= 0:
+		return nil, fault.New(fault.InvalidArgument, "so small or so short a history could undo nothing").WithHint("the least size is 1MiB, and the age must be above zero")
 	}
 	return l, nil
 }

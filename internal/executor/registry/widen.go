@@ -63,5 +63,7 @@ func lower(a, b *pb.Limits) *pb.Limits {
 		Processes:     min(a.GetProcesses(), b.GetProcesses()),
 		LiveJobs:      min(a.GetLiveJobs(), b.GetLiveJobs()),
 		LogBytes:      min(a.GetLogBytes(), b.GetLogBytes()),
+		HistoryBytes:  min(a.GetHistoryBytes(), b.GetHistoryBytes()),
+		HistoryAge:    durationpb.New(min(a.GetHistoryAge().AsDuration(), b.GetHistoryAge().AsDuration())),
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"paddock/internal/executor/call"
 	"paddock/internal/executor/egress"
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/history"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/runtimes"
 	"paddock/internal/fault"
@@ -37,48 +38,61 @@ func (b *box) alive() bool {
 	}
 }
 
-// Launcher starts commands for a caller that may, or may not, change the workspace.
-// It must be used between Acquire and Release.
-func (s *Site) Launcher(mayWrite bool, grants call.Grants) (job.Launch, job.Attend) {
-	use := forReading
-	if mayWrite && !s.ws.GetSettings().GetReadOnly() {
-		use = forWriting
-	}
+// User is whom a command runs for.
+type User struct {
+	MayWrite bool
+	Grants   call.Grants
+	Origin   history.Origin
+}
+
+// Launcher starts a user's commands. It must be used between Acquire and Release.
+func (s *Site) Launcher(user User) (job.Launch, job.Attend) {
 	launch := func(ctx context.Context, command sandbox.Command) (job.Launched, error) {
-		return s.launch(ctx, use, grants, command)
+		return s.launch(ctx, user, command)
 	}
-	return launch, func(ctx context.Context) (func() []string, error) {
-		_, settle, err := s.attend(ctx, use)
-		return settle, err
+	return launch, func(ctx context.Context) (job.Launched, error) {
+		_, attended, err := s.attend(ctx, user)
+		return attended, err
 	}
 }
 
-// attend counts a job as live, from when its masks are current until settle is called.
-func (s *Site) attend(ctx context.Context, use sandboxUse) (_ *box, settle func() (notes []string), err error) {
+// attend counts a job as live, from when its masks are current until it is settled.
+func (s *Site) attend(ctx context.Context, user User) (_ *box, attended job.Launched, err error) {
+	use := forReading
+	if user.MayWrite && !s.ws.GetSettings().GetReadOnly() {
+		use = forWriting
+		if attended.Act, err = s.History.Begin(ctx, user.Origin); err != nil {
+			return nil, attended, err
+		}
+	}
+	act := attended.Act
 	b, end, err := s.prepare(ctx, use)
 	if end == nil {
-		return nil, nil, err
+		act.End()
+		return nil, attended, err
 	}
 	// The guard stays open until it has judged what the job left.
 	s.users.Add(1)
-	settle = func() []string {
+	attended.Settle = func() []string {
 		defer s.Release()
 		defer b.jobs.Add(-1)
+		// What goes to quarantine is no part of the change.
+		defer act.End()
 		return end()
 	}
 	if err != nil {
-		settle()
-		return nil, nil, err
+		attended.Settle()
 	}
-	return b, settle, nil
+	return b, attended, err
 }
 
-func (s *Site) launch(ctx context.Context, use sandboxUse, grants call.Grants, command sandbox.Command) (job.Launched, error) {
-	b, settle, err := s.attend(ctx, use)
+func (s *Site) launch(ctx context.Context, user User, command sandbox.Command) (job.Launched, error) {
+	b, attended, err := s.attend(ctx, user)
 	if err != nil {
 		return job.Launched{}, err
 	}
-	access, err := s.connect(ctx, b, grants, &command)
+	settle := attended.Settle
+	access, err := s.connect(ctx, b, user.Grants, &command)
 	if err != nil {
 		settle()
 		return job.Launched{}, err
@@ -93,7 +107,7 @@ func (s *Site) launch(ctx context.Context, use sandboxUse, grants call.Grants, c
 	process := &watched{Process: started}
 	return job.Launched{
 		Process: process, Blocked: access.Blocked, ForgetBlocked: access.ForgetBlocked, Listening: b.Listening,
-		Revoked: access.revoked(), Warnings: warnings,
+		Revoked: access.revoked(), Warnings: warnings, Act: attended.Act,
 		Settle: func() (notes []string) {
 			access.release()
 			if process.exit.LoopbackDenied && access.loopback == nil {

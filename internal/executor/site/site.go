@@ -13,6 +13,7 @@ import (
 
 	"paddock/internal/executor/git"
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/history"
 	"paddock/internal/executor/policy"
 	"paddock/internal/executor/store"
 	"paddock/internal/executor/workspace"
@@ -24,9 +25,10 @@ import (
 
 // Site is one open workspace.
 type Site struct {
-	Dir   *workspace.Dir
-	Guard *guard.Guard
-	Git   *git.Runner
+	Dir     *workspace.Dir
+	Guard   *guard.Guard
+	Git     *git.Runner
+	History *history.Tracker
 
 	config *Config
 	// ws is the record that the site opened with; only its expiry and limits can have changed since.
@@ -107,6 +109,7 @@ func open(config *Config, ws *pb.Workspace, root fs.FileInfo) (_ *Site, err erro
 	if err != nil {
 		return nil, err
 	}
+	s.History = history.Open(history.Config{Root: ws.GetPath(), Store: config.Histories.Of(ws.GetId()), Guard: s.Guard})
 	s.Dir, err = workspace.Open(workspace.Config{Root: ws.GetPath(), Guard: s.Guard, Trash: config.State.Trash(ws.GetId())})
 	return s, err
 }
@@ -161,6 +164,7 @@ func (s *Site) closeParts() {
 		errs = append(errs, s.Dir.Close())
 	}
 	if s.Guard != nil {
+		s.History.Close()
 		errs = append(errs, s.Guard.Close())
 	}
 	s.report(errors.Join(append(errs, s.Git.Close())...))

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -19,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"paddock/internal/executor/history"
 	"paddock/internal/executor/ident"
 	"paddock/internal/executor/store"
 	"paddock/internal/executor/toolchain"
@@ -29,9 +29,10 @@ import (
 
 // Config is what all sites share.
 type Config struct {
-	State paths.State
-	Store *store.Store
-	Host  *toolchain.Host
+	State     paths.State
+	Store     *store.Store
+	Host      *toolchain.Host
+	Histories *history.Shelf
 	// Binaries are Paddock's own, which are protected wherever they lie.
 	Binaries []string
 	// Workspace returns a workspace's current record, and Workspaces all of them.
@@ -173,22 +174,15 @@ func (s *Sites) CloseAll(why *fault.Error) {
 	closing.Wait()
 }
 
-// Recover opens each workspace in which jobs may have been running at a crash, so
-// that what they left is judged now, and not mixed up with the operator's later files.
-func (s *Sites) Recover() error {
-	var ids []string
-	err := store.Guards.Each(s.config.Store, "", func(id string, state *pb.GuardState) {
+// Unsettled lists the workspaces in which jobs may have been running at a crash. They should be opened
+// at once, so that what those left is judged now, and not mixed up with the operator's later files.
+func (s *Sites) Unsettled() (ids []string, err error) {
+	err = store.Guards.Each(s.config.Store, "", func(id string, state *pb.GuardState) {
 		if ws := s.config.Workspace(id); state.GetJobsMayRun() && ws != nil && ws.GetRemoved() == nil {
 			ids = append(ids, id)
 		}
 	})
-	for _, id := range ids {
-		// One that cannot be opened is judged when it can.
-		if site, err := s.Acquire(id); err == nil {
-			site.Release()
-		}
-	}
-	return err
+	return ids, err
 }
 
 // CheckHide refuses a pattern that cannot be hidden in a workspace, which need not be registered yet.
@@ -213,7 +207,7 @@ func (s *Sites) CheckHide(ctx context.Context, ws *pb.Workspace, patterns []stri
 }
 
 // Discard deletes what a removed workspace's sandboxes and mirror kept, and all of a scratch
-// workspace. Another's trash and quarantine stay, since they hold the operator's files.
+// workspace. Another's history and quarantine stay, since they hold the operator's files.
 func (s *Sites) Discard(ws *pb.Workspace) error {
 	dirs := []string{filepath.Join(s.config.State.Mirrors(), ws.GetId())}
 	sandboxes, _ := os.ReadDir(s.config.State.Sandboxes()) // There is none before the first sandbox.
@@ -222,33 +216,14 @@ func (s *Sites) Discard(ws *pb.Workspace) error {
 			dirs = append(dirs, filepath.Join(s.config.State.Sandboxes(), entry.Name()))
 		}
 	}
+	var errs []error
 	if ws.GetScratch() {
-		dirs = append(dirs, filepath.Join(s.config.State.Scratch(), ws.GetId()),
-			s.config.State.Trash(ws.GetId()), s.config.State.Quarantine(ws.GetId()))
+		dirs = append(dirs, filepath.Join(s.config.State.Scratch(), ws.GetId()), s.config.State.Quarantine(ws.GetId()))
+		errs = append(errs, s.config.Histories.Of(ws.GetId()).Discard())
 		s.config.Store.Queue(store.Guards.Delete(ws.GetId()))
 	}
-	var errs []error
 	for _, dir := range dirs {
-		errs = append(errs, removeTree(dir))
+		errs = append(errs, paths.RemoveTree(dir))
 	}
 	return errors.Join(errs...)
-}
-
-// removeTree also removes directories that deny writing, as a Go module cache's do.
-func removeTree(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	parent, err := os.OpenRoot(filepath.Dir(dir))
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	_ = fs.WalkDir(parent.FS(), filepath.Base(dir), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = parent.Chmod(path, 0o700) // The removal reports what still resists.
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }

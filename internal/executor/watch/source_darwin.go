@@ -2,14 +2,23 @@ package watch
 
 import "errors"
 
-// source is never opened on macOS. FSEvents delivers late, so it cannot say that
+// Source is never opened on macOS. FSEvents delivers late, so it cannot say that
 // nothing has changed, and kqueue needs a descriptor for every directory.
-type source struct{}
+type Source struct{}
 
-func openSource(string) *source { return nil }
+// OpenSource returns nil.
+func OpenSource(string) *Source { return nil }
 
-func (*source) add(int) (int, error)   { return 0, errors.ErrUnsupported }
-func (*source) remove(int)             {}
-func (*source) drain() ([]event, bool) { return nil, false }
-func (*source) wait() bool             { return false }
-func (*source) close()                 {}
+// Add is never called.
+func (*Source) Add(int) (int, error) { return 0, errors.ErrUnsupported }
+
+// Remove is never called.
+func (*Source) Remove(int) {}
+
+// Drain is never called.
+func (*Source) Drain() ([]Event, bool) { return nil, false }
+
+// Close is never called.
+func (*Source) Close() {}
+
+func (*Source) wait() bool { return false }

@@ -18,8 +18,8 @@ const (
 	changed = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB
 )
 
-// source is an inotify instance.
-type source struct {
+// Source is an inotify instance.
+type Source struct {
 	fd int
 
 	mu     sync.Mutex
@@ -29,8 +29,8 @@ type source struct {
 	waiting *os.File
 }
 
-// openSource returns nil where events cannot be had, or would miss what another machine writes.
-func openSource(root string) *source {
+// OpenSource returns nil where events cannot be had, or would miss what another machine writes.
+func OpenSource(root string) *Source {
 	shared := []uint32{
 		unix.NFS_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC,
 	}
@@ -42,20 +42,21 @@ func openSource(root string) *source {
 	if err != nil {
 		return nil
 	}
-	return &source{fd: fd}
+	return &Source{fd: fd}
 }
 
-// add watches the open directory itself, whatever its path leads to by now.
-func (s *source) add(dir int) (int, error) {
+// Add watches the open directory itself, whatever its path leads to by now.
+func (s *Source) Add(dir int) (int, error) {
 	return unix.InotifyAddWatch(s.fd, "/proc/self/fd/"+strconv.Itoa(dir), added|removed|changed|unix.IN_ONLYDIR|unix.IN_EXCL_UNLINK)
 }
 
-func (s *source) remove(watch int) {
+// Remove ends a watch.
+func (s *Source) Remove(watch int) {
 	_, _ = unix.InotifyRmWatch(s.fd, uint32(watch)) // A deleted directory has lost its watch already.
 }
 
-// drain returns the events queued at the call and no later ones, so a flood cannot hold it.
-func (s *source) drain() (events []event, complete bool) {
+// Drain returns the events queued at the call and no later ones, so a flood cannot hold it.
+func (s *Source) Drain() (events []Event, complete bool) {
 	size, err := unix.IoctlGetInt(s.fd, unix.TIOCINQ)
 	if err != nil || size == 0 {
 		return nil, err == nil
@@ -70,22 +71,22 @@ func (s *source) drain() (events []event, complete bool) {
 			return nil, false
 		}
 		end := unix.SizeofInotifyEvent + int(binary.NativeEndian.Uint32(buf[12:]))
-		e := event{
-			watch: int(binary.NativeEndian.Uint32(buf)),
-			name:  unix.ByteSliceToString(buf[unix.SizeofInotifyEvent:end]),
-			isDir: mask&unix.IN_ISDIR != 0,
+		e := Event{
+			Watch: int(binary.NativeEndian.Uint32(buf)),
+			Name:  unix.ByteSliceToString(buf[unix.SizeofInotifyEvent:end]),
+			IsDir: mask&unix.IN_ISDIR != 0,
 		}
 		if mask&added != 0 {
-			e.op = Added
+			e.Op = Added
 		} else if mask&removed != 0 {
-			e.op = Removed
+			e.Op = Removed
 		}
 		events, buf = append(events, e), buf[end:]
 	}
 	return events, true
 }
 
-func (s *source) wait() bool {
+func (s *Source) wait() bool {
 	file := s.startWaiting()
 	if file == nil {
 		return false
@@ -99,7 +100,7 @@ func (s *source) wait() bool {
 }
 
 // startWaiting returns nil once the source is closed.
-func (s *source) startWaiting() *os.File {
+func (s *Source) startWaiting() *os.File {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for !s.closed {
@@ -115,7 +116,8 @@ func (s *source) startWaiting() *os.File {
 	return nil
 }
 
-func (s *source) close() {
+// Close ends them all.
+func (s *Source) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true

@@ -75,6 +75,16 @@ func (s Stamp) Settled(at time.Time) bool {
 // OpenDir opens the directory rel beneath root, following no link on the way. The caller closes the descriptor.
 func OpenDir(root, rel string) (int, error) {
 	dir, err := OpenDirAt(unix.AT_FDCWD, root)
+	return descend(dir, err, rel)
+}
+
+// OpenDirFrom is OpenDir beneath an open directory.
+func OpenDirFrom(top int, rel string) (int, error) {
+	dir, err := OpenDirAt(top, ".")
+	return descend(dir, err, rel)
+}
+
+func descend(dir int, err error, rel string) (int, error) {
 	for rel != "" && err == nil {
 		var name string
 		name, rel, _ = strings.Cut(rel, "/")

@@ -68,7 +68,7 @@ type Tree struct {
 	size   int
 	blind  map[*node]bool
 	// source is nil where the system has no events. It is closed, and watches is nil, once they are given up.
-	source  *source
+	source  *Source
 	watches map[int]*node
 }
 
@@ -81,19 +81,19 @@ type node struct {
 	changed int64
 }
 
-// event is one report of the kernel's.
-type event struct {
-	watch int
-	name  string
-	op    Op
-	isDir bool
+// Event is one report of the kernel's.
+type Event struct {
+	Watch int
+	Name  string
+	Op    Op
+	IsDir bool
 }
 
 // New reads nothing yet: the first Refresh lists the whole tree.
 func New(config Config) *Tree {
 	t := &Tree{config: config, top: &node{}, size: 1, blind: map[*node]bool{}}
 	if !config.Scan {
-		if t.source = openSource(config.Root); t.source != nil {
+		if t.source = OpenSource(config.Root); t.source != nil {
 			t.watches = map[int]*node{}
 		}
 	}
@@ -113,7 +113,7 @@ func (t *Tree) Wait() bool { return t.source != nil && t.source.wait() }
 func (t *Tree) Close() {
 	if t.HasEvents() {
 		t.watches = nil
-		t.source.close()
+		t.source.Close()
 	}
 }
 
@@ -128,7 +128,7 @@ func (t *Tree) Refresh() (exact bool, err error) {
 		return false, t.Relist()
 	}
 	if t.HasEvents() {
-		if events, complete := t.source.drain(); !complete || !t.apply(events) {
+		if events, complete := t.source.Drain(); !complete || !t.apply(events) {
 			return false, t.Relist()
 		}
 		if t.HasEvents() {
@@ -156,7 +156,7 @@ func (t *Tree) Relist() error {
 }
 
 // apply reports events, and returns false if the root's own watch is lost.
-func (t *Tree) apply(events []event) bool {
+func (t *Tree) apply(events []Event) bool {
 	// New directories are entered last, when the paths above them are as current as they can be.
 	type place struct {
 		parent *node
@@ -164,24 +164,24 @@ func (t *Tree) apply(events []event) bool {
 	}
 	arrived := map[place]bool{}
 	for _, e := range events {
-		parent := t.watches[e.watch]
+		parent := t.watches[e.Watch]
 		switch {
 		case parent == nil:
 			continue
-		case e.name == "":
+		case e.Name == "":
 			// The root's inode number may already belong to its replacement.
-			if parent == t.top && e.op == Removed {
+			if parent == t.top && e.Op == Removed {
 				return false
 			}
 			continue
 		}
-		t.config.Observer.Touched(parent.rel, e.name, e.op)
-		if e.op == Changed {
+		t.config.Observer.Touched(parent.rel, e.Name, e.Op)
+		if e.Op == Changed {
 			continue
 		}
-		t.drop(parent, e.name)
-		if delete(arrived, place{parent, e.name}); e.isDir && e.op == Added {
-			arrived[place{parent, e.name}] = true
+		t.drop(parent, e.Name)
+		if delete(arrived, place{parent, e.Name}); e.IsDir && e.Op == Added {
+			arrived[place{parent, e.Name}] = true
 		}
 	}
 	for n := range t.blind {
@@ -298,7 +298,7 @@ func (t *Tree) watch(n *node, dir int) error {
 	if !t.HasEvents() {
 		return nil
 	}
-	watch, err := t.source.add(dir)
+	watch, err := t.source.Add(dir)
 	if errors.Is(err, unix.EACCES) {
 		return err
 	}
@@ -318,7 +318,7 @@ func (t *Tree) watch(n *node, dir int) error {
 func (t *Tree) unwatch(n *node) {
 	if t.watches[n.watch] == n {
 		delete(t.watches, n.watch)
-		t.source.remove(n.watch)
+		t.source.Remove(n.watch)
 	}
 }
 

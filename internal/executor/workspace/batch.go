@@ -173,7 +173,7 @@ func (t *Target) Replace(content io.Reader, sha256 string) {
 	t.content, t.sha256, t.remove = content, sha256, false
 }
 
-// Remove sends the file to the trash.
+// Remove deletes the file.
 func (t *Target) Remove() { t.content, t.mode, t.remove = nil, nil, true }
 
 // SetMode sets the permission bits. For a new file, the umask still applies.

@@ -293,7 +293,6 @@ func TestNoDescriptorIsLeft(t *testing.T) {
 	for i := range 3 {
 		round(i + 1)
 	}
-	// The trash's pruning may have had one open at the first count.
 	if after := open(); after > before {
 		t.Errorf("%d descriptors were open, and now %d", before, after)
 	}

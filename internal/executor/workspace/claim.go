@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/history"
 	"paddock/internal/fault"
 )
 
@@ -24,6 +25,8 @@ type claim struct {
 	parents   scaffold
 	// deleting is set if the call only moves its places to the trash.
 	deleting bool
+	// recorder is set once the claim is taken, if its call is recorded.
+	recorder *history.Recorder
 }
 
 // want is a path that a call is about to change, or to read from as a whole.
@@ -51,6 +54,8 @@ func (c *claim) take(d *Dir, wants ...want) (*claim, error) {
 			if c.whole.HasRules() {
 				c.expectation = d.guard.Expect(tempPrefix(c.requestID))
 			}
+			c.recorder = history.RecorderOf(c.ctx)
+			c.recorder.Hold()
 			return c, nil
 		}
 		c.release(d)
@@ -97,6 +102,7 @@ func (p *place) lockPath() string {
 
 func (c *claim) release(d *Dir) {
 	c.parents.close()
+	c.recorder.Finish()
 	for _, p := range c.places {
 		p.close()
 	}
@@ -106,7 +112,7 @@ func (c *claim) release(d *Dir) {
 	if c.ticket != nil {
 		d.locks.release(c.ticket)
 	}
-	c.places, c.scope, c.ticket = nil, nil, nil
+	c.places, c.scope, c.ticket, c.recorder = nil, nil, nil, nil
 }
 
 // close removes the directories that were made for nothing, and gives up the locks.
@@ -114,6 +120,24 @@ func (c *claim) close() {
 	if c.scope != nil {
 		c.release(c.Dir)
 	}
+}
+
+// keep has history store what is at some places, and with deep beneath them. It comes before their directories are made.
+func (c *claim) keep(deep bool, places ...*place) error {
+	var roots []history.Root
+	for _, p := range places {
+		roots = append(append(roots, missingRoots(p)...), history.Root{Path: p.rel, Deep: deep})
+	}
+	return c.recorder.Keep(c.ctx, roots...)
+}
+
+func missingRoots(p *place) (roots []history.Root) {
+	dir := p.dirRel
+	for _, name := range p.missing {
+		dir = join(dir, name)
+		roots = append(roots, history.Root{Path: dir, Directory: true})
+	}
+	return roots
 }
 
 // refresh makes the guard's view strictly current, as acting on a whole directory needs.

@@ -56,11 +56,10 @@ func (c *commit) run() error {
 	if err := c.land(); err != nil {
 		return err
 	}
-	places := make([]*place, len(c.targets))
-	for i, t := range c.targets {
-		places[i] = t.place
+	if c.removed != nil {
+		c.outgrow(c.removed)
 	}
-	swaps := c.swaps
+	places, swaps := c.changing(), c.swaps
 	c.swaps, c.removed = nil, nil
 	if len(swaps) > 1 {
 		// The old files are the way back, so they stay until every rename is durable.
@@ -76,6 +75,14 @@ func (c *commit) run() error {
 	return c.settle(places...)
 }
 
+func (c *commit) changing() []*place {
+	places := make([]*place, len(c.targets))
+	for i, t := range c.targets {
+		places[i] = t.place
+	}
+	return places
+}
+
 // prepare does all that can be done without changing a target.
 func (c *commit) prepare() error {
 	arrivals := c.arrivals()
@@ -89,6 +96,9 @@ func (c *commit) prepare() error {
 				return err
 			}
 		}
+	}
+	if err := c.keep(false, c.changing()...); err != nil {
+		return err
 	}
 	for _, t := range c.targets {
 		if err := c.stage(t); err != nil {

@@ -43,6 +43,9 @@ func (d *Dir) Copy(ctx context.Context, requestID, from, to string) (Result, err
 		return Result{}, err
 	}
 	out.admit = func(n node, kind archive.Kind) error { return arrivals.add(join(dest.rel, n.sub), kind) }
+	if err := c.keep(true, dest); err != nil {
+		return Result{}, err
+	}
 	if err := c.parents.build(dest); err != nil {
 		return Result{}, err
 	}
@@ -102,6 +105,9 @@ func (d *Dir) Pack(ctx context.Context, requestID, from, to string) (Result, err
 		return Result{}, alreadyExists(dest.rel)
 	}
 	if err := c.arrivals().addPlace(dest, archive.File); err != nil {
+		return Result{}, err
+	}
+	if err := c.keep(true, dest); err != nil {
 		return Result{}, err
 	}
 	if err := c.parents.build(dest); err != nil {

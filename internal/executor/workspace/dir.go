@@ -60,7 +60,7 @@ func (d *Dir) Close() error {
 	if d.closed.Swap(true) {
 		return nil
 	}
-	d.trash.wait()
+	d.trash.emptying.Wait()
 	return d.pin.Close()
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -24,7 +25,7 @@ type Result struct {
 	// LeftOut names the first few of the LeftOutCount entries that were not, each with its cause.
 	LeftOut      []string
 	LeftOutCount int
-	// Trash is where a deleted path now is, from the top of the trash.
+	// Trash is where a deleted path now is, from the top of the trash, unless history has all of it.
 	Trash string
 	// Existed is set when Mkdir had nothing to do.
 	Existed bool
@@ -53,6 +54,9 @@ func (d *Dir) Mkdir(ctx context.Context, requestID, dir string) (Result, error) 
 		return Result{}, err
 	}
 	p.missing = append(p.missing, p.name)
+	if err := c.recorder.Keep(ctx, missingRoots(p)...); err != nil {
+		return Result{}, err
+	}
 	if err := c.parents.build(p); err != nil {
 		return Result{}, err
 	}
@@ -81,6 +85,9 @@ func (d *Dir) Move(ctx context.Context, requestID, from, to string) (Result, err
 	}
 	arrivals := c.arrivals()
 	if err := c.mayArrive(arrivals, source, dest); err != nil {
+		return Result{}, err
+	}
+	if err := c.keep(true, source, dest); err != nil {
 		return Result{}, err
 	}
 	if err := c.parents.build(dest); err != nil {
@@ -188,7 +195,7 @@ func (c *claim) mayArrive(arrivals *arrivals, source, dest *place) error {
 	})
 }
 
-// Delete moves a file, a directory or a link itself to the trash.
+// Delete removes a file, a directory or a link itself.
 func (d *Dir) Delete(ctx context.Context, requestID, name string) (Result, error) {
 	c, err := (&claim{ctx: ctx, requestID: requestID, deleting: true}).take(d, want{name, keepLast})
 	if err != nil {
@@ -199,9 +206,15 @@ func (d *Dir) Delete(ctx context.Context, requestID, name string) (Result, error
 	if err := c.removable(p, "deleted"); err != nil {
 		return Result{}, err
 	}
+	if err := c.keep(true, p); err != nil {
+		return Result{}, err
+	}
 	kept, err := c.discard(p.node())
 	if err != nil {
 		return Result{}, err
+	}
+	if name, _, _ := strings.Cut(kept, "/"); c.outgrow(&bin{filepath.Join(c.trash.dir, name)}) {
+		kept = ""
 	}
 	return Result{Path: p.rel, Trash: kept}, c.settle(p)
 }
@@ -222,6 +235,12 @@ func (d *Dir) Chmod(ctx context.Context, requestID, name string, change func(fs.
 	}
 	if err := c.mayWrite(p.rel, p.status); err != nil {
 		return Result{}, err
+	}
+	// With several links, the batch keeps it.
+	if p.status.isDir() || p.status.links == 1 {
+		if err := c.keep(false, p); err != nil {
+			return Result{}, err
+		}
 	}
 	result := Result{Path: p.rel}
 	switch {

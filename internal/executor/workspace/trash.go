@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,19 +15,13 @@ import (
 	"paddock/internal/fault"
 )
 
-const (
-	// trashAge is how long a deleted path is kept.
-	trashAge      = 30 * 24 * time.Hour
-	pruneInterval = time.Hour
-	binTime       = "20060102T150405Z"
-)
+const binTime = "20060102T150405Z"
 
-// trash holds what was deleted, in one bin for each deletion. No job can reach it.
+// trash takes what is deleted, in one bin for each deletion. No job can reach it.
+// A bin stays only if history could not keep all of it, and then until history's age limit.
 type trash struct {
-	dir     string
-	pruning sync.WaitGroup
-	mu      sync.Mutex
-	pruned  time.Time
+	dir      string
+	emptying sync.WaitGroup
 }
 
 // bin is a directory named for a time and a request. What it holds lies at the
@@ -42,7 +35,6 @@ func (t *trash) newBin(requestID string) (*bin, error) {
 	if err := mkdirDurably(t.dir); err != nil {
 		return nil, trashFault(err)
 	}
-	t.pruneSoon()
 	dir, err := os.MkdirTemp(t.dir, time.Now().UTC().Format(binTime)+"-"+requestID+"-")
 	if err == nil {
 		err = flushPath(t.dir)
@@ -83,30 +75,18 @@ func flushPath(dir string) error {
 	return flushWith(sysFlushOrdered, fd)
 }
 
-// pruneSoon empties old bins in the background, so that a deletion never waits for it.
-func (t *trash) pruneSoon() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if time.Since(t.pruned) < pruneInterval {
-		return
+// outgrow reports whether history has all that is in a bin. If so, the bin goes once that is durable, which no call waits for.
+func (c *claim) outgrow(b *bin) bool {
+	if !c.recorder.Whole() {
+		return false
 	}
-	t.pruned = time.Now()
-	t.pruning.Go(func() {
-		// What cannot be listed or removed now is tried again next time.
-		bins, _ := os.ReadDir(t.dir)
-		for _, entry := range bins {
-			stamp, _, _ := strings.Cut(entry.Name(), "-")
-			if made, err := time.Parse(binTime, stamp); err == nil && time.Since(made) > trashAge {
-				(&bin{filepath.Join(t.dir, entry.Name())}).discard()
-			}
+	store := c.recorder.Store()
+	c.trash.emptying.Go(func() {
+		if store.Flush() == nil {
+			b.discard()
 		}
 	})
-}
-
-func (t *trash) wait() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.pruning.Wait()
+	return true
 }
 
 func (b *bin) discard() { _ = removeTree(unix.AT_FDCWD, b.dir) }

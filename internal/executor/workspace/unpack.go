@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/executor/archive"
+	"paddock/internal/executor/history"
 	"paddock/internal/fault"
 )
 
@@ -88,6 +89,9 @@ func (c *claim) stagingPlace(arrivals *arrivals, dest *place) (int, error) {
 		if err := arrivals.addPlace(dest, archive.Dir); err != nil {
 			return -1, err
 		}
+		if err := c.keep(true, dest); err != nil {
+			return -1, err
+		}
 		if err := c.parents.build(dest); err != nil {
 			return -1, err
 		}
@@ -155,6 +159,13 @@ func (c *claim) merge(tree *builder) error {
 	var subs []string
 	top := node{dir: tree.parent, name: tree.top, rel: tree.rel, sub: "."}
 	if err := m.plan(top, tree.parent, &subs); err != nil {
+		return err
+	}
+	roots := make([]history.Root, len(subs))
+	for i, sub := range subs {
+		roots[i] = history.Root{Path: join(tree.rel, sub), Deep: true}
+	}
+	if err := c.recorder.Keep(c.ctx, roots...); err != nil {
 		return err
 	}
 	for i, sub := range subs {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"paddock/internal/executor/call"
+	"paddock/internal/executor/history"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/job/output"
 	"paddock/internal/fault"
@@ -32,6 +33,7 @@ func report(ctx context.Context, j *job.Job, maxBytes uint32, matched *bool, rea
 	if reply.Note = strings.Join(append(notes, record.GetNotes()...), "; "); record.GetShellJobId() != "" {
 		reply.Cwd = tool.Clip(record.GetCwd(), maxCwdBytes)
 	}
+	history.Fill(reply, history.Fit(j.Change(), tool.BodyBudget(maxBytes, 0)/blockedShare))
 	blocked := j.Blocked()
 	reply.Blocked = fitBlocked(blocked, tool.BodyBudget(maxBytes, 0)/blockedShare)
 	reply.BlockedOmitted = uint32(len(blocked) - len(reply.Blocked))
@@ -78,6 +80,7 @@ func bodyBudget(maxBytes uint32, reply *pb.JobReply) int {
 	free := &pb.JobReply{
 		Note: reply.GetNote(), Hint: reply.GetHint(), Profile: reply.GetProfile(), Host: reply.GetHost(), Cwd: reply.GetCwd(),
 		Blocked: reply.GetBlocked(), BlockedOmitted: reply.GetBlockedOmitted(),
+		ChangeId: reply.GetChangeId(), Changed: reply.GetChanged(), MoreChanged: reply.GetMoreChanged(), NotCovered: reply.GetNotCovered(), Unattributed: reply.GetUnattributed(),
 	}
 	if proto.Size(free) == 0 {
 		return tool.BodyBudget(maxBytes, 0)

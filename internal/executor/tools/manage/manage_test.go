@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
@@ -239,15 +238,13 @@ func TestCopyPastTheLimitLeavesNothing(t *testing.T) {
 }
 
 func TestDelete(t *testing.T) {
-	f := setUp(t, files{"src/old/a": "a", "src/keep": "k", "link": "-> src", "../trash/20200101T000000Z-r_0-1/x/y": "expired"})
-	recent := time.Now().Add(-29*24*time.Hour).UTC().Format("20060102T150405Z") + "-r_0-1/z"
-	f.Write("../trash/"+recent, "recent")
+	f := setUp(t, files{"src/old/a": "a", "src/keep": "k", "link": "-> src"})
 	for _, path := range []string{".", f.Root, "src/..", "../trash"} {
 		f.refuses("delete "+path, fault.Denied)
 	}
 	f.refuses("delete none", fault.NotFound)
 	f.refuses("delete src/keep/", fault.InvalidArgument)
-	want := files{recent: "recent", f.do("delete link/old").GetTrash() + "/a": "a", f.do("delete link/").GetTrash(): "-> src"}
+	want := files{f.do("delete link/old").GetTrash() + "/a": "a", f.do("delete link/").GetTrash(): "-> src"}
 	for _, content := range []string{"first", "second"} {
 		f.Write("src/same", content)
 		kept := f.do("delete src/same").GetTrash()
@@ -255,7 +252,6 @@ func TestDelete(t *testing.T) {
 			t.Errorf("%s does not say where it came from", kept)
 		}
 	}
-	f.must(f.Dir.Close()) // It waits for the pruning.
 	f.holds(".", files{"src/keep": "k"})
 	f.holds("../trash", want)
 }

@@ -14,6 +14,7 @@ import (
 	"paddock/internal/executor/git"
 	"paddock/internal/executor/git/allow"
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/history"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/sandbox"
@@ -72,7 +73,18 @@ func (service Service) WriteGit(ctx context.Context, request *pb.WriteGitRequest
 		if w.session, err = service.open(ctx, runner, g, c.Workspace, command, request.GetCwd()); err != nil {
 			return err
 		}
+		var act *history.Act
+		if !w.is("add", "commit", "branch", "tag") {
+			if act, err = c.History.Begin(ctx, c.Origin); err != nil {
+				return err
+			}
+			act.Describe("", "git "+w.Name)
+		}
 		reply, err = w.write(ctx)
+		if act.End(); reply != nil && act.Summary() != nil {
+			history.Fill(reply, act.Summary())
+			reply.Output = tool.Clip(reply.GetOutput(), tool.BodyBudget(0, len(reply.GetNote())+len(tool.JSON(act.Summary()))+freeText))
+		}
 		held = w.held
 		return err
 	}
