@@ -21,10 +21,17 @@ import (
 const maxTail = 1000
 
 func (c *cli) auditCommand() *cobra.Command {
-	return group("audit", "Read and check the record of every call and command", c.tailCommand(), c.exportCommand(), c.verifyCommand())
+	return group("audit", "Read and check the record of every call and command", c.tailCommand(), c.exportCommand(), c.verifyCommand(), c.retainCommand())
 }
 
 func filterFlags(flags *pflag.FlagSet) *pb.AuditFilter {
+	filter := spanFlags(flags)
+	flags.StringVar(&filter.Action, "tool", "", "only records of the tool, command or event `NAME`")
+	flags.BoolVar(&filter.ErrorsOnly, "errors", false, "only failures and refusals")
+	return filter
+}
+
+func spanFlags(flags *pflag.FlagSet) *pb.AuditFilter {
 	filter := &pb.AuditFilter{}
 	moment := func(target **timestamppb.Timestamp, dayEnd bool) func(string) error {
 		return func(text string) error {
@@ -34,11 +41,9 @@ func filterFlags(flags *pflag.FlagSet) *pb.AuditFilter {
 		}
 	}
 	flags.StringVar(&filter.Workspace, "workspace", "", "only records of the workspace `DIR`")
-	flags.StringVar(&filter.Action, "tool", "", "only records of the tool, command or event `NAME`")
 	flags.StringVar(&filter.Caller, "caller", "", "only records of the caller `ID`, or of operator or paddock")
 	flags.Func("since", "only records from `TIME` on: a date, a date and time, or an age such as 2h", moment(&filter.Since, false))
 	flags.Func("until", "only records up to `TIME`", moment(&filter.Until, true))
-	flags.BoolVar(&filter.ErrorsOnly, "errors", false, "only failures and refusals")
 	return filter
 }
 
@@ -176,10 +181,28 @@ func (c *cli) verifyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return c.done(tool.JSON(reply), "The chain of %d records is intact, and ends at %s.%s", reply.GetRecords(), reply.GetHeadHash(),
+			return c.done(tool.JSON(reply), "The chain of %d records is intact, and ends at %s.%s%s", reply.GetRecords(), reply.GetHeadHash(),
+				choose(reply.GetPrunedRecords() > 0, fmt.Sprintf(" A signed checkpoint stands for the first %d.", reply.GetPrunedRecords()), ""),
 				choose(request.GetHash() != "", fmt.Sprintf(" Record %d has the hash.", reply.GetMatchedSeq()), ""))
 		})
 	cmd.Flags().Func("hash", "a receipt's audit_hash: the chain must hold `HASH`", setText(&request.Hash))
 	cmd.Flags().Uint64Var(&request.Seq, "seq", 0, "a receipt's audit_seq: record `N` must have the hash")
 	return cmd
+}
+
+func (c *cli) retainCommand() *cobra.Command {
+	return command("retain [DURATION]", "Show or set how long records are kept; less needs the passphrase", "adminctl audit retain\nadminctl audit retain 90d",
+		func(ctx context.Context, args []string) error {
+			request := &pb.RetainAuditRequest{}
+			if len(args) > 0 {
+				if err := setDuration(&request.Keep, args[0]); err != nil {
+					return fault.New(fault.InvalidArgument, "cannot use %q: %v", args[0], err)
+				}
+			}
+			reply, err := c.admin.RetainAudit(ctx, request)
+			if err != nil {
+				return err
+			}
+			return c.done(tool.JSON(reply), "Records are kept for %s. %d have been pruned.", display.Duration(reply.GetKeep().AsDuration()), reply.GetPrunedRecords())
+		})
 }

@@ -20,6 +20,7 @@ import (
 type callOptions struct {
 	workspaces []string
 	scopes     []pb.Scope
+	contract   *pb.ContractFile
 }
 
 func (c *cli) callCommand() *cobra.Command {
@@ -41,6 +42,7 @@ func (c *cli) callCommand() *cobra.Command {
 		options.scopes, err = tool.ParseScopes(list)
 		return err
 	})
+	contractFlag(cmd.Flags(), &options.contract, "call under the contract in `FILE`")
 	return cmd
 }
 
@@ -72,6 +74,7 @@ func (c *cli) call(ctx context.Context, name string, words []string, options cal
 	}
 	session := c.executor.Session(directories, options.scopes, func(problem string) { c.log.line("adminctl: %s", problem) })
 	defer session.Close()
+	session.Contract = options.contract
 	return session.Call(ctx, t, request)
 }
 

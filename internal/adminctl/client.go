@@ -35,6 +35,7 @@ func (c *cli) connectCommand() *cobra.Command {
 		request.Scopes, err = tool.ParseScopes(list)
 		return err
 	})
+	contractFlag(cmd.Flags(), &request.Contract, "narrow it to the contract in `FILE`")
 	return cmd
 }
 
@@ -49,6 +50,14 @@ func (c *cli) connect(ctx context.Context, request *pb.CreatePairingRequest) (er
 		return err
 	}
 	c.preview().line("One remote client will get %s, with the scopes %s.", strings.Join(request.GetWorkspaces(), " and "), strings.Join(tool.ScopeNames(request.GetScopes()), ", "))
+	if request.GetContract() != nil {
+		examined, err := c.admin.ExamineContract(ctx, &pb.ExamineContractRequest{Contract: request.GetContract()})
+		if err != nil {
+			return err
+		}
+		c.preview().block("Its contract:\n  " + strings.Join(examined.GetTerms(), "\n  "))
+		c.warnOf(examined)
+	}
 	reply, err := c.admin.CreatePairing(ctx, request)
 	if err != nil {
 		return err

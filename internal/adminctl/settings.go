@@ -149,7 +149,7 @@ func appendList(list *[]string) func(string) error {
 }
 
 func setDuration(target **durationpb.Duration, text string) error {
-	d, err := parseDuration(text)
+	d, err := tool.ParseDuration(text)
 	*target = durationpb.New(d)
 	return err
 }

@@ -2,39 +2,14 @@ package adminctl
 
 import (
 	"errors"
-	"math"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"paddock/internal/tool"
 )
-
-const day = 24 * time.Hour
-
-// parseDuration is time.ParseDuration with days in front, for a time above zero.
-func parseDuration(text string) (time.Duration, error) {
-	bad := errors.New("it must be a length of time above zero, such as 90s, 30m, 12h or 7d")
-	var total time.Duration
-	if count, rest, ok := strings.Cut(text, "d"); ok {
-		days, err := strconv.ParseFloat(count, 64)
-		if inRange := days >= 0 && days < math.MaxInt64/float64(day); err != nil || !inRange {
-			return 0, bad
-		}
-		total, text = time.Duration(days*float64(day)), rest
-	}
-	if text != "" {
-		rest, err := time.ParseDuration(text)
-		if err != nil || rest < 0 {
-			return 0, bad
-		}
-		total += rest
-	}
-	if total <= 0 {
-		return 0, bad
-	}
-	return total, nil
-}
 
 func parseSize(text string) (uint64, error) {
 	size, err := humanize.ParseBytes(text)
@@ -64,7 +39,7 @@ func parsePort(text string) (uint32, error) {
 // parseTime reads a moment, in now's zone unless it names one, or a length of
 // time before now. A date alone is its first instant, or with dayEnd its last.
 func parseTime(text string, now time.Time, dayEnd bool) (time.Time, error) {
-	if ago, err := parseDuration(text); err == nil {
+	if ago, err := tool.ParseDuration(text); err == nil {
 		return now.Add(-ago), nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", time.DateOnly} {

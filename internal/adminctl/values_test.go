@@ -12,16 +12,17 @@ import (
 	"pgregory.net/rapid"
 
 	"paddock/internal/adminctl/display"
+	"paddock/internal/tool"
 )
 
 func TestDurations(t *testing.T) {
 	for text, want := range map[string]string{"7d": "168h", "1d12h": "36h", "0.5d": "12h", "90s": "1m30s", "10m": "10m", "1h30m": "1h30m", "50ms": "50ms"} {
-		if d, err := parseDuration(text); err != nil || display.Duration(d) != want {
+		if d, err := tool.ParseDuration(text); err != nil || display.Duration(d) != want {
 			t.Errorf("%s: got %s, %v", text, display.Duration(d), err)
 		}
 	}
 	for _, text := range []string{"", "0", "0d", "7", "d", "-1h", "-1d48h", "1d-1h", "NaNd", "1e9d", "106751d24h", "7 days", "never"} {
-		if d, err := parseDuration(text); err == nil {
+		if d, err := tool.ParseDuration(text); err == nil {
 			t.Errorf("%q passed as %s", text, d)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"paddock/internal/adminctl/console"
 	"paddock/internal/fault"
+	"paddock/internal/tool"
 )
 
 const watchKeys = `Keys:
@@ -30,11 +31,11 @@ func (c *cli) watchCommand() *cobra.Command {
 		func(ctx context.Context, _ []string) error { return c.watch(ctx, config) })
 	cmd.Long = cmd.Short + "\n\n" + watchKeys
 	cmd.Flags().Func("for", "the `DURATION` that t approves for (default 1h)", func(text string) (err error) {
-		config.Term, err = parseDuration(text)
+		config.Term, err = tool.ParseDuration(text)
 		return err
 	})
 	cmd.Flags().Func("lock-after", "lock again after `DURATION` with no key pressed (default 5m)", func(text string) (err error) {
-		config.LockAfter, err = parseDuration(text)
+		config.LockAfter, err = tool.ParseDuration(text)
 		return err
 	})
 	return cmd

@@ -162,6 +162,8 @@ func TestEachCommandWidensOnlyWithThePassphrase(t *testing.T) {
 	o.Admin("connect", "--workspace", o.Workspace, o.right)
 	o.widens(func(r *rig.Rig) string { return r.Admin("gateway", "show") }, "gateway", "set", "--add-redirect-host", "a.test")
 	c.OK(&pb.ManageSchedulesRequest{Action: pb.ScheduleAction_SCHEDULE_ACTION_ADD, Command: "true", Every: "1h"})
+	o.AdminFails("passphrase is needed", "audit", "retain", "90d")
+	o.Admin("audit", "retain", "400d")
 	o.narrows(allowed, "kill")
 	o.widens(allowed, "resume")
 	schedules := func(r *rig.Rig) string { return r.Admin("schedule", "list") }

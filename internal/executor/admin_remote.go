@@ -41,7 +41,12 @@ func (a admin) CreatePairing(_ context.Context, req *pb.CreatePairingRequest) (*
 			ids = append(ids, ws.GetId())
 		}
 	}
-	return a.issuer.Pair(ids, req.GetScopes(), time.Now())
+	// The executor keeps a remote client's contract, so where its file lies does not matter.
+	contract, err := a.acceptContract(req.GetContract(), nil)
+	if err != nil {
+		return nil, err
+	}
+	return a.issuer.Pair(ids, req.GetScopes(), contract, time.Now())
 }
 
 func (a admin) ListConnections(context.Context, *pb.ListConnectionsRequest) (*pb.ListConnectionsResponse, error) {

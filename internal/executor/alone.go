@@ -30,7 +30,7 @@ func (e *executor) alone(p *passage, why string, use func(context.Context, *git.
 			return err
 		}
 		// Whoever takes authority away cannot close this site, so it has to look for itself.
-		ctx, cancel := context.WithCancelCause(context.Background())
+		ctx, cancel := context.WithCancelCause(guard.WithFence(context.Background(), p.fence()))
 		defer cancel(nil)
 		go func() {
 			for ; ctx.Err() == nil; time.Sleep(tick) {

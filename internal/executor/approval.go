@@ -26,7 +26,7 @@ func (e *executor) grantsFor(p *passage, ws *pb.Workspace) call.Grants {
 	// A job keeps these functions, and must not keep the whole request with them.
 	c := claimant{e, ws, p.call.Caller, p.call.ID, p.tool.GetName()}
 	refused, deadline := p.refused, p.call.Started.Add(p.approvalWait())
-	return call.Grants{
+	grants := call.Grants{
 		Require: func(ctx context.Context, need call.Need) (*call.Hold, error) {
 			hold, err := c.require(ctx, need, deadline)
 			refused.Store(err != nil)
@@ -44,6 +44,10 @@ func (e *executor) grantsFor(p *passage, ws *pb.Workspace) call.Grants {
 		},
 		Has: func(kind pb.GrantKind) bool { return e.grants.Has(ws.GetId(), c.caller, kind, time.Now()) },
 	}
+	if p.meter != nil {
+		return withinContract(grants, p.meter.Contract)
+	}
+	return grants
 }
 
 // approvalWait is zero unless the request itself asks to wait: a model must hear

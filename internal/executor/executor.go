@@ -23,6 +23,7 @@ import (
 	"paddock/internal/executor/alert"
 	"paddock/internal/executor/audit"
 	"paddock/internal/executor/auth"
+	"paddock/internal/executor/contract"
 	"paddock/internal/executor/egress"
 	"paddock/internal/executor/grant"
 	"paddock/internal/executor/history"
@@ -72,6 +73,8 @@ type executor struct {
 	schedules  *schedule.Book
 	notes      *notes.Service
 	histories  *history.Shelf
+	contracts  *contract.Book
+	signer     signer
 	sites      *site.Sites
 
 	activity    activity
@@ -115,7 +118,8 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	if e.latch, err = latch.Open(state.Latch()); err != nil {
 		return nil, err
 	}
-	if e.audit, err = audit.Open(e.store); err != nil {
+	e.signer.state, e.contracts = state, &contract.Book{Store: e.store}
+	if e.audit, err = audit.Open(e.store, e.signer.key); err != nil {
 		return nil, err
 	}
 	packages := func() ([]string, error) { return e.host.Registries(ctx, e.operator().Workspaces()) }

@@ -105,7 +105,7 @@ func (a admin) ReadChanges(ctx context.Context, req *pb.ReadChangesRequest) (*pb
 	}
 	reply, room := &pb.ReadChangesResponse{Changes: []*pb.Change{change}}, diffPageBytes
 	for _, entry := range entries[min(int(req.GetFrom()), len(entries)):] {
-		diff := store.Describe(entry, view.Firm(), diffFileBytes)
+		diff := store.Describe(entry, view.Firm(), diffFileBytes, nil)
 		if reply.Diffs, room = append(reply.Diffs, diff), room-proto.Size(diff); room < 0 {
 			break
 		}

@@ -39,7 +39,9 @@ func (e *executor) mutate(ctx context.Context, p *passage) (proto.Message, error
 
 	intent := p.record(pb.AuditKind_AUDIT_KIND_INTENT)
 	intent.Arguments = audit.Arguments(p.request)
-	p.recorded = true
+	if p.recorded, attempt.WorkspaceId = true, intent.GetWorkspaceId(); p.site != nil {
+		intent.Head = p.site.Commit(ctx)
+	}
 	mark := e.audit.Append(intent, func(mark audit.Mark) []store.Change {
 		p.receipt.AuditSeq, p.receipt.AuditHash = mark.Seq, mark.Hash
 		return []store.Change{replay.Open(attempt)}

@@ -19,6 +19,7 @@ import (
 	"paddock/internal/executor/audit"
 	"paddock/internal/executor/auth"
 	"paddock/internal/executor/call"
+	"paddock/internal/executor/contract"
 	"paddock/internal/executor/git"
 	"paddock/internal/executor/guard"
 	"paddock/internal/executor/history"
@@ -58,8 +59,12 @@ type passage struct {
 	// caller is set once the call is authenticated and within its rate limit.
 	caller *auth.Caller
 	call   call.Call
+	// meter is set for a caller with a contract, which may hold the call for approval.
+	meter          *contract.Meter
+	heldByContract bool
 	// site is set while the call is in it.
 	site *site.Site
+	user site.User
 	// refused is set while the last grant that the call required was not given.
 	refused *atomic.Bool
 	// recorded is set once the call's intent is in the audit log.
@@ -109,6 +114,9 @@ func (e *executor) newPassage(t *tool.Tool, request toolRequest, who identify, h
 
 func (e *executor) passAndRecord(ctx context.Context, p *passage) (proto.Message, error) {
 	reply, err := e.pass(ctx, p)
+	if err == nil {
+		p.countReply(tool.Answer{Reply: reply})
+	}
 	if !p.recorded {
 		e.recordCall(p, reply, err)
 	}
@@ -132,6 +140,10 @@ func (e *executor) pass(ctx context.Context, p *passage) (proto.Message, error) 
 	if err := e.selectWorkspace(p); err != nil {
 		return nil, err
 	}
+	if err := e.checkContract(p); err != nil {
+		return nil, err
+	}
+	ctx = guard.WithFence(ctx, p.fence())
 	if p.call.Workspace != nil {
 		p.call.Grants = e.grantsFor(p, p.call.Workspace)
 	}
@@ -240,7 +252,8 @@ func (e *executor) enter(ctx context.Context, p *passage) (err error) {
 	if err := errors.Join(e.checkAdmitting(), registry.Usable(p.call.Workspace, time.Now())); err != nil {
 		return err
 	}
-	if err := e.recoverFiles(ctx, id, p.site); err != nil {
+	// Recovery is the workspace's own business, whatever fence the caller has.
+	if err := e.recoverFiles(guard.WithFence(ctx, nil), id, p.site); err != nil {
 		return err
 	}
 	p.call.Alone = func(use func(context.Context, *git.Runner, *guard.Guard) error) error {
@@ -248,11 +261,14 @@ func (e *executor) enter(ctx context.Context, p *passage) (err error) {
 	}
 	p.call.Init = func(create func(context.Context, *git.Runner) error) error { return e.initRepository(p, create) }
 	p.call.Dir, p.call.Guard, p.call.Git, p.call.History = p.site.Dir, p.site.Guard, p.site.Git, p.site.History
-	p.call.Origin = history.Origin{Tool: p.tool.GetName(), Caller: p.call.Caller, RequestID: p.call.ID}
-	p.call.Launch, p.call.Attend = p.site.Launcher(site.User{
-		MayWrite: slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE), Grants: p.call.Grants, Origin: p.call.Origin,
-	})
-	return nil
+	p.user = site.User{
+		MayWrite: slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE), Grants: p.call.Grants,
+		Origin: history.Origin{Tool: p.tool.GetName(), Caller: p.call.Caller, RequestID: p.call.ID},
+	}
+	err = p.bindToContract(ctx, &p.user)
+	p.call.Origin = p.user.Origin
+	p.call.Launch, p.call.Attend = p.site.Launcher(p.user)
+	return err
 }
 
 func (p *passage) leave() {
@@ -329,6 +345,12 @@ func handle(ctx context.Context, request any, handler grpc.UnaryHandler) (reply 
 func (p *passage) record(kind pb.AuditKind) *pb.AuditRecord {
 	record := &pb.AuditRecord{
 		Kind: kind, RequestId: p.call.ID, Caller: p.call.Caller, WorkspaceId: p.call.Workspace.GetId(), Action: p.tool.GetName(),
+	}
+	if p.caller != nil {
+		// A call that names no workspace is still about the caller's only one.
+		if record.Contract = p.caller.Contract; record.GetWorkspaceId() == "" && len(p.caller.Workspaces) == 1 {
+			record.WorkspaceId = p.caller.Workspaces[0]
+		}
 	}
 	if p.call.ScheduleID != "" {
 		record.Message = "a run of schedule " + p.call.ScheduleID

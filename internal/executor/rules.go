@@ -83,7 +83,15 @@ func errRule(ws *pb.Workspace, name string, d policy.Decision) *fault.Error {
 // underRules runs the handler, after an approval if a rule asks for one.
 func (e *executor) underRules(ctx context.Context, p *passage, handler func(context.Context) (proto.Message, error)) (proto.Message, error) {
 	if _, onFiles := policy.AccessOf(p.tool); onFiles && e.rules.of(p.call.Workspace).HasPaths() {
-		return e.underPathRules(ctx, p, handler)
+		inner := handler
+		if handler = func(ctx context.Context) (proto.Message, error) { return e.underPathRules(ctx, p, inner) }; !p.heldByContract {
+			return handler(ctx)
+		}
+	}
+	if usable := p.ruledBy(); p.heldByContract && len(usable) > 0 {
+		return e.approved(ctx, p, usable[0], &workspace.Held{}, handler)
+	} else if p.heldByContract {
+		return nil, anyUsable(p.call.Workspaces)
 	}
 	for _, ws := range p.ruledBy() {
 		// One approval is enough, or each retry would spend one workspace's while it asked the next.

@@ -34,7 +34,10 @@ func describeCall(p *passage, held *workspace.Held) []string {
 		about = held.Path + " (" + about + ")"
 	}
 	headline := tool.Clip(secret.Mask(strings.TrimSpace(p.tool.GetName()+" "+strings.TrimSuffix(about, " ()"))), maxHeadline)
-	lines := []string{headline, "held by the rule " + policy.Format(held.Rule)}
+	lines := []string{headline, "held by the connection's contract"}
+	if held.Rule != nil {
+		lines[1] = "held by the rule " + policy.Format(held.Rule)
+	}
 	if len(held.Paths) > 0 {
 		lines = append(lines, "its paths lead to: "+strings.Join(slices.Compact(slices.Sorted(slices.Values(held.Paths))), ", "))
 	}

@@ -72,7 +72,7 @@ func (e *executor) creator(s *pb.Schedule) (*auth.Caller, error) {
 	if len(s.GetLocalScopes()) == 0 {
 		return e.issuer.CallerOf(s.GetCaller())
 	}
-	return auth.Standing(s.GetCaller(), s.GetLocalScopes(), []string{s.GetWorkspaceId()}), nil
+	return auth.Standing(s.GetCaller(), s.GetLocalScopes(), []string{s.GetWorkspaceId()}, s.GetLocalContract()), nil
 }
 
 func (e *executor) reportMissed(s *pb.Schedule, what string) {

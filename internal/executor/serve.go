@@ -99,6 +99,7 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 			e.endExpired(now, expired)
 			e.sweepGrants(now)
 			e.sweepConnections(now)
+			e.sweepContracts(now)
 			e.sites.CloseIdle(idleSite)
 			e.runSchedules(now)
 			if e.onDemand {
@@ -110,7 +111,10 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 					slog.Warn("forgetting old request keys", "error", err)
 				}
 				// This loop must go on following the latch.
-				e.activity.running.Go(func() { e.pruneHistories(now) })
+				e.activity.running.Go(func() {
+					e.pruneHistories(now)
+					e.pruneAudit(ctx, now)
+				})
 			}
 		}
 	}

@@ -37,7 +37,7 @@ func (s sessions) OpenSession(_ context.Context, req *pb.OpenSessionRequest) (*p
 
 	caller, err := s.admit(req)
 	if s.floodLog.Allow() && s.store.Err() == nil {
-		record := &pb.AuditRecord{Kind: pb.AuditKind_AUDIT_KIND_CALL, Caller: caller.ID, Action: "open_session", Arguments: audit.Arguments(req)}
+		record := &pb.AuditRecord{Kind: pb.AuditKind_AUDIT_KIND_CALL, Caller: caller.ID, Contract: caller.Contract, Action: "open_session", Arguments: audit.Arguments(req)}
 		if dirs := req.GetDirectories(); len(dirs) == 1 {
 			known, _ := s.registry.FindEver(dirs[0]) // A refused directory may be no workspace at all.
 			record.WorkspaceId = known.GetId()
@@ -88,7 +88,10 @@ func (s sessions) admit(req *pb.OpenSessionRequest) (caller auth.Caller, err err
 			caller.Workspaces = append(caller.Workspaces, ws.GetId())
 		}
 	}
-	caller.ID, caller.Scopes = auth.LocalID(resolved, req.GetScopes()), req.GetScopes()
+	if caller.Contract, err = s.acceptContract(req.GetContract(), caller.Workspaces); err != nil {
+		return caller, err
+	}
+	caller.ID, caller.Scopes = auth.LocalID(resolved, req.GetScopes(), caller.Contract), req.GetScopes()
 	if len(caller.Workspaces) == 0 {
 		return caller, firstProblem
 	}

@@ -15,7 +15,7 @@ import (
 	"paddock/internal/version"
 )
 
-const usage = `Usage: paddock-gateway stdio --workspace DIR... [--scopes LIST]
+const usage = `Usage: paddock-gateway stdio --workspace DIR... [--scopes LIST] [--contract FILE]
        paddock-gateway serve [--listen ADDR] [--public-url URL] [--trusted-proxy LIST]
 
 stdio serves Paddock's tools to the MCP client that started it, on standard input and output.
@@ -24,6 +24,7 @@ stdio serves Paddock's tools to the MCP client that started it, on standard inpu
   --workspace DIR...    the directories that the client may work in; may be repeated
                         (default: PADDOCK_WORKSPACE, a list separated by colons)
   --scopes LIST         what the client may do (default: read,write,exec,git,browser)
+  --contract FILE       narrow it further, to one task; see "adminctl contract"
 
 serve offers them over HTTP at /mcp, from inside a sandbox, to clients that sign in with
 a code from "adminctl connect". Put a reverse proxy in front of it for HTTPS.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"paddock/internal/ingress"
+	"paddock/internal/local"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
@@ -18,6 +19,7 @@ type stdioOptions struct {
 	// directories are absolute.
 	directories []string
 	scopes      []pb.Scope
+	contract    *pb.ContractFile
 }
 
 // parseStdio reads the arguments of `stdio`. pathList stands in when they name no workspace.
@@ -26,6 +28,7 @@ func parseStdio(args []string, pathList string) (stdioOptions, error) {
 		given       []string
 		inWorkspace bool
 		scopeList   *string
+		contracts   []string
 	)
 	flags := flag.NewFlagSet("stdio", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -35,6 +38,10 @@ func parseStdio(args []string, pathList string) (stdioOptions, error) {
 	})
 	flags.Func("scopes", "", func(list string) error {
 		scopeList, inWorkspace = &list, false
+		return nil
+	})
+	flags.Func("contract", "", func(name string) error {
+		contracts, inWorkspace = append(contracts, name), false
 		return nil
 	})
 	showVersion := flags.Bool("version", false, "")
@@ -60,6 +67,14 @@ func parseStdio(args []string, pathList string) (stdioOptions, error) {
 	if scopeList != nil {
 		var err error
 		if options.scopes, err = tool.ParseScopes(*scopeList); err != nil {
+			return stdioOptions{}, err
+		}
+	}
+	if len(contracts) > 1 {
+		return stdioOptions{}, usageError("a connection has one --contract at most")
+	} else if len(contracts) == 1 {
+		var err error
+		if options.contract, err = local.ReadContract(contracts[0]); err != nil {
 			return stdioOptions{}, err
 		}
 	}

@@ -36,6 +36,7 @@ func serveStdio(ctx context.Context, options stdioOptions) error {
 	session := executor.Session(options.directories, options.scopes, func(problem string) {
 		Report(os.Stderr, errors.New(problem))
 	})
+	session.Contract = options.contract
 	b, err := bridge.New(bridge.Config{
 		Scopes: func(context.Context) []pb.Scope { return options.scopes },
 		Call: func(ctx context.Context, t *tool.Tool, request proto.Message) tool.Answer {

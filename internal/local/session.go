@@ -24,6 +24,9 @@ const (
 
 // Session calls tools in some directories, with some scopes. It is safe for concurrent use.
 type Session struct {
+	// Contract may be set before the first use.
+	Contract *pb.ContractFile
+
 	executor    Executor
 	directories []string
 	scopes      []pb.Scope
@@ -199,7 +202,7 @@ func (s *Session) connect(ctx context.Context) error {
 func (s *Session) trade(ctx context.Context) error {
 	missing := slices.DeleteFunc(slices.Clone(s.directories), exists)
 	reply, err := pb.NewSessionServiceClient(s.link.conn).
-		OpenSession(ctx, &pb.OpenSessionRequest{Directories: s.directories, Scopes: s.scopes})
+		OpenSession(ctx, &pb.OpenSessionRequest{Directories: s.directories, Scopes: s.scopes, Contract: s.Contract})
 	if Leaving(err) {
 		return cmp.Or(s.executor.AwaitExit(ctx, int(s.greeting.GetPid())), error(ErrUnsent))
 	} else if err != nil {

@@ -114,6 +114,12 @@ func (s State) HostJobs() string { return s.join("host-jobs") }
 // Mirrors holds, by workspace id, the bare repository through which it fetches and pushes.
 func (s State) Mirrors() string { return s.join("mirrors") }
 
+// SigningKey is the seed of the key that signs proofs and the audit log's checkpoints.
+func (s State) SigningKey() string { return s.join("signing-key") }
+
+// ProofKey is its public half.
+func (s State) ProofKey() string { return s.join("proof-key.pub") }
+
 // Histories holds, by workspace id, the changes to its files and their earlier contents.
 func (s State) Histories() string { return s.join("history") }
 

@@ -2213,6 +2213,7 @@ type CreatePairingRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Workspaces    []string               `protobuf:"bytes,1,rep,name=workspaces,proto3" json:"workspaces,omitempty"`
 	Scopes        []Scope                `protobuf:"varint,2,rep,packed,name=scopes,proto3,enum=paddock.v1.Scope" json:"scopes,omitempty"`
+	Contract      *ContractFile          `protobuf:"bytes,3,opt,name=contract,proto3" json:"contract,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2257,6 +2258,13 @@ func (x *CreatePairingRequest) GetWorkspaces() []string {
 func (x *CreatePairingRequest) GetScopes() []Scope {
 	if x != nil {
 		return x.Scopes
+	}
+	return nil
+}
+
+func (x *CreatePairingRequest) GetContract() *ContractFile {
+	if x != nil {
+		return x.Contract
 	}
 	return nil
 }
@@ -3762,90 +3770,6 @@ func (*ResumeScheduleResponse) Descriptor() ([]byte, []int) {
 	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{70}
 }
 
-type AuditFilter struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Workspace     string                 `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
-	Action        string                 `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
-	Caller        string                 `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
-	Since         *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
-	Until         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
-	ErrorsOnly    bool                   `protobuf:"varint,6,opt,name=errors_only,json=errorsOnly,proto3" json:"errors_only,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *AuditFilter) Reset() {
-	*x = AuditFilter{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[71]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *AuditFilter) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*AuditFilter) ProtoMessage() {}
-
-func (x *AuditFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[71]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use AuditFilter.ProtoReflect.Descriptor instead.
-func (*AuditFilter) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{71}
-}
-
-func (x *AuditFilter) GetWorkspace() string {
-	if x != nil {
-		return x.Workspace
-	}
-	return ""
-}
-
-func (x *AuditFilter) GetAction() string {
-	if x != nil {
-		return x.Action
-	}
-	return ""
-}
-
-func (x *AuditFilter) GetCaller() string {
-	if x != nil {
-		return x.Caller
-	}
-	return ""
-}
-
-func (x *AuditFilter) GetSince() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Since
-	}
-	return nil
-}
-
-func (x *AuditFilter) GetUntil() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Until
-	}
-	return nil
-}
-
-func (x *AuditFilter) GetErrorsOnly() bool {
-	if x != nil {
-		return x.ErrorsOnly
-	}
-	return false
-}
-
 type ReadAuditRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Filter *AuditFilter           `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
@@ -3861,7 +3785,7 @@ type ReadAuditRequest struct {
 
 func (x *ReadAuditRequest) Reset() {
 	*x = ReadAuditRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[72]
+	mi := &file_paddock_v1_admin_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3873,7 +3797,7 @@ func (x *ReadAuditRequest) String() string {
 func (*ReadAuditRequest) ProtoMessage() {}
 
 func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[72]
+	mi := &file_paddock_v1_admin_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3886,7 +3810,7 @@ func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditRequest.ProtoReflect.Descriptor instead.
 func (*ReadAuditRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{72}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ReadAuditRequest) GetFilter() *AuditFilter {
@@ -3930,7 +3854,7 @@ type ReadAuditResponse struct {
 
 func (x *ReadAuditResponse) Reset() {
 	*x = ReadAuditResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[73]
+	mi := &file_paddock_v1_admin_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3942,7 +3866,7 @@ func (x *ReadAuditResponse) String() string {
 func (*ReadAuditResponse) ProtoMessage() {}
 
 func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[73]
+	mi := &file_paddock_v1_admin_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3955,7 +3879,7 @@ func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadAuditResponse.ProtoReflect.Descriptor instead.
 func (*ReadAuditResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{73}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ReadAuditResponse) GetEntries() []*AuditEntry {
@@ -3991,7 +3915,7 @@ type VerifyAuditRequest struct {
 
 func (x *VerifyAuditRequest) Reset() {
 	*x = VerifyAuditRequest{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[74]
+	mi := &file_paddock_v1_admin_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4003,7 +3927,7 @@ func (x *VerifyAuditRequest) String() string {
 func (*VerifyAuditRequest) ProtoMessage() {}
 
 func (x *VerifyAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[74]
+	mi := &file_paddock_v1_admin_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4016,7 +3940,7 @@ func (x *VerifyAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyAuditRequest.ProtoReflect.Descriptor instead.
 func (*VerifyAuditRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{74}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *VerifyAuditRequest) GetHash() string {
@@ -4038,14 +3962,16 @@ type VerifyAuditResponse struct {
 	Records  *uint64                `protobuf:"varint,1,opt,name=records,proto3,oneof" json:"records,omitempty"`
 	HeadHash string                 `protobuf:"bytes,2,opt,name=head_hash,json=headHash,proto3" json:"head_hash,omitempty"`
 	// Where the asked hash is.
-	MatchedSeq    uint64 `protobuf:"varint,3,opt,name=matched_seq,json=matchedSeq,proto3" json:"matched_seq,omitempty"`
+	MatchedSeq uint64 `protobuf:"varint,3,opt,name=matched_seq,json=matchedSeq,proto3" json:"matched_seq,omitempty"`
+	// How many earlier records a signed checkpoint stands for.
+	PrunedRecords uint64 `protobuf:"varint,4,opt,name=pruned_records,json=prunedRecords,proto3" json:"pruned_records,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *VerifyAuditResponse) Reset() {
 	*x = VerifyAuditResponse{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[75]
+	mi := &file_paddock_v1_admin_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4057,7 +3983,7 @@ func (x *VerifyAuditResponse) String() string {
 func (*VerifyAuditResponse) ProtoMessage() {}
 
 func (x *VerifyAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[75]
+	mi := &file_paddock_v1_admin_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4070,7 +3996,7 @@ func (x *VerifyAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyAuditResponse.ProtoReflect.Descriptor instead.
 func (*VerifyAuditResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{75}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *VerifyAuditResponse) GetRecords() uint64 {
@@ -4094,6 +4020,13 @@ func (x *VerifyAuditResponse) GetMatchedSeq() uint64 {
 	return 0
 }
 
+func (x *VerifyAuditResponse) GetPrunedRecords() uint64 {
+	if x != nil {
+		return x.PrunedRecords
+	}
+	return 0
+}
+
 // Passphrase is the stored Argon2id verifier, with the failures counted against it.
 type Passphrase struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -4110,7 +4043,7 @@ type Passphrase struct {
 
 func (x *Passphrase) Reset() {
 	*x = Passphrase{}
-	mi := &file_paddock_v1_admin_proto_msgTypes[76]
+	mi := &file_paddock_v1_admin_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4122,7 +4055,7 @@ func (x *Passphrase) String() string {
 func (*Passphrase) ProtoMessage() {}
 
 func (x *Passphrase) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_v1_admin_proto_msgTypes[76]
+	mi := &file_paddock_v1_admin_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4135,7 +4068,7 @@ func (x *Passphrase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Passphrase.ProtoReflect.Descriptor instead.
 func (*Passphrase) Descriptor() ([]byte, []int) {
-	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{76}
+	return file_paddock_v1_admin_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *Passphrase) GetSalt() []byte {
@@ -4192,7 +4125,7 @@ var File_paddock_v1_admin_proto protoreflect.FileDescriptor
 const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/admin.proto\x12\n" +
-	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x18paddock/v1/history.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x19paddock/v1/schedule.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
+	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x19paddock/v1/contract.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x18paddock/v1/history.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x16paddock/v1/proof.proto\x1a\x19paddock/v1/schedule.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
 	"\x10GetStatusRequest\"\x9d\x04\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x10\n" +
@@ -4341,12 +4274,13 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\vDenyRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"E\n" +
 	"\fDenyResponse\x125\n" +
-	"\arequest\x18\x01 \x01(\v2\x1b.paddock.v1.ApprovalRequestR\arequest\"i\n" +
+	"\arequest\x18\x01 \x01(\v2\x1b.paddock.v1.ApprovalRequestR\arequest\"\x9f\x01\n" +
 	"\x14CreatePairingRequest\x12&\n" +
 	"\n" +
 	"workspaces\x18\x01 \x03(\tB\x06\xc2\xf3\x18\x02\x18@R\n" +
 	"workspaces\x12)\n" +
-	"\x06scopes\x18\x02 \x03(\x0e2\x11.paddock.v1.ScopeR\x06scopes\"\x99\x01\n" +
+	"\x06scopes\x18\x02 \x03(\x0e2\x11.paddock.v1.ScopeR\x06scopes\x124\n" +
+	"\bcontract\x18\x03 \x01(\v2\x18.paddock.v1.ContractFileR\bcontract\"\x99\x01\n" +
 	"\x15CreatePairingResponse\x126\n" +
 	"\n" +
 	"connection\x18\x01 \x01(\v2\x16.paddock.v1.ConnectionR\n" +
@@ -4438,15 +4372,7 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x16RemoveScheduleResponse\"'\n" +
 	"\x15ResumeScheduleRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x18\n" +
-	"\x16ResumeScheduleResponse\"\xe0\x01\n" +
-	"\vAuditFilter\x12\x1c\n" +
-	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x16\n" +
-	"\x06action\x18\x02 \x01(\tR\x06action\x12\x16\n" +
-	"\x06caller\x18\x03 \x01(\tR\x06caller\x120\n" +
-	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
-	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1f\n" +
-	"\verrors_only\x18\x06 \x01(\bR\n" +
-	"errorsOnly\"\x88\x01\n" +
+	"\x16ResumeScheduleResponse\"\x88\x01\n" +
 	"\x10ReadAuditRequest\x12/\n" +
 	"\x06filter\x18\x01 \x01(\v2\x17.paddock.v1.AuditFilterR\x06filter\x12\x1b\n" +
 	"\tafter_seq\x18\x02 \x01(\x04R\bafterSeq\x12\x12\n" +
@@ -4458,12 +4384,13 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x04more\x18\x03 \x01(\bR\x04more\":\n" +
 	"\x12VerifyAuditRequest\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x10\n" +
-	"\x03seq\x18\x02 \x01(\x04R\x03seq\"~\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\"\xa5\x01\n" +
 	"\x13VerifyAuditResponse\x12\x1d\n" +
 	"\arecords\x18\x01 \x01(\x04H\x00R\arecords\x88\x01\x01\x12\x1b\n" +
 	"\thead_hash\x18\x02 \x01(\tR\bheadHash\x12\x1f\n" +
 	"\vmatched_seq\x18\x03 \x01(\x04R\n" +
-	"matchedSeqB\n" +
+	"matchedSeq\x12%\n" +
+	"\x0epruned_records\x18\x04 \x01(\x04R\rprunedRecordsB\n" +
 	"\n" +
 	"\b_records\"\xda\x01\n" +
 	"\n" +
@@ -4480,7 +4407,7 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tHEALTH_OK\x10\x01\x12\x12\n" +
 	"\x0eHEALTH_WARNING\x10\x02\x12\x11\n" +
-	"\rHEALTH_FAILED\x10\x032\xf6\x19\n" +
+	"\rHEALTH_FAILED\x10\x032\xda\x1c\n" +
 	"\fAdminService\x12N\n" +
 	"\tGetStatus\x12\x1c.paddock.v1.GetStatusRequest\x1a\x1d.paddock.v1.GetStatusResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
 	"\bDiagnose\x12\x1b.paddock.v1.DiagnoseRequest\x1a\x1c.paddock.v1.DiagnoseResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
@@ -4519,7 +4446,11 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x0eRemoveSchedule\x12!.paddock.v1.RemoveScheduleRequest\x1a\".paddock.v1.RemoveScheduleResponse\"\x04\xc8\xf3\x18\x02\x12]\n" +
 	"\x0eResumeSchedule\x12!.paddock.v1.ResumeScheduleRequest\x1a\".paddock.v1.ResumeScheduleResponse\"\x04\xc8\xf3\x18\x03\x12T\n" +
 	"\vReadChanges\x12\x1e.paddock.v1.ReadChangesRequest\x1a\x1f.paddock.v1.ReadChangesResponse\"\x04\xc8\xf3\x18\x01\x12Z\n" +
-	"\rUndoAnyChange\x12 .paddock.v1.UndoAnyChangeRequest\x1a!.paddock.v1.UndoAnyChangeResponse\"\x04\xc8\xf3\x18\x02\x12N\n" +
+	"\rUndoAnyChange\x12 .paddock.v1.UndoAnyChangeRequest\x1a!.paddock.v1.UndoAnyChangeResponse\"\x04\xc8\xf3\x18\x02\x12`\n" +
+	"\x0fExamineContract\x12\".paddock.v1.ExamineContractRequest\x1a#.paddock.v1.ExamineContractResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
+	"\vCreateProof\x12\x1e.paddock.v1.CreateProofRequest\x1a\x1f.paddock.v1.CreateProofResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
+	"\vGetProofKey\x12\x1e.paddock.v1.GetProofKeyRequest\x1a\x1f.paddock.v1.GetProofKeyResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
+	"\vRetainAudit\x12\x1e.paddock.v1.RetainAuditRequest\x1a\x1f.paddock.v1.RetainAuditResponse\"\x04\xc8\xf3\x18\x04\x12N\n" +
 	"\tReadAudit\x12\x1c.paddock.v1.ReadAuditRequest\x1a\x1d.paddock.v1.ReadAuditResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
 	"\vVerifyAudit\x12\x1e.paddock.v1.VerifyAuditRequest\x1a\x1f.paddock.v1.VerifyAuditResponse\"\x04\xc8\xf3\x18\x01B\x15Z\x13paddock/internal/pbb\x06proto3"
 
@@ -4536,7 +4467,7 @@ func file_paddock_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_paddock_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_paddock_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 77)
+var file_paddock_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 76)
 var file_paddock_v1_admin_proto_goTypes = []any{
 	(Health)(0),                          // 0: paddock.v1.Health
 	(*GetStatusRequest)(nil),             // 1: paddock.v1.GetStatusRequest
@@ -4610,169 +4541,185 @@ var file_paddock_v1_admin_proto_goTypes = []any{
 	(*RemoveScheduleResponse)(nil),       // 69: paddock.v1.RemoveScheduleResponse
 	(*ResumeScheduleRequest)(nil),        // 70: paddock.v1.ResumeScheduleRequest
 	(*ResumeScheduleResponse)(nil),       // 71: paddock.v1.ResumeScheduleResponse
-	(*AuditFilter)(nil),                  // 72: paddock.v1.AuditFilter
-	(*ReadAuditRequest)(nil),             // 73: paddock.v1.ReadAuditRequest
-	(*ReadAuditResponse)(nil),            // 74: paddock.v1.ReadAuditResponse
-	(*VerifyAuditRequest)(nil),           // 75: paddock.v1.VerifyAuditRequest
-	(*VerifyAuditResponse)(nil),          // 76: paddock.v1.VerifyAuditResponse
-	(*Passphrase)(nil),                   // 77: paddock.v1.Passphrase
-	(*timestamppb.Timestamp)(nil),        // 78: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),          // 79: google.protobuf.Duration
-	(*Limits)(nil),                       // 80: paddock.v1.Limits
-	(*Rule)(nil),                         // 81: paddock.v1.Rule
-	(*Forward)(nil),                      // 82: paddock.v1.Forward
-	(*Workspace)(nil),                    // 83: paddock.v1.Workspace
-	(*Quarantined)(nil),                  // 84: paddock.v1.Quarantined
-	(*Notice)(nil),                       // 85: paddock.v1.Notice
-	(GrantKind)(0),                       // 86: paddock.v1.GrantKind
-	(*Param)(nil),                        // 87: paddock.v1.Param
-	(*Term)(nil),                         // 88: paddock.v1.Term
-	(*Grant)(nil),                        // 89: paddock.v1.Grant
-	(*ApprovalRequest)(nil),              // 90: paddock.v1.ApprovalRequest
-	(Scope)(0),                           // 91: paddock.v1.Scope
+	(*ReadAuditRequest)(nil),             // 72: paddock.v1.ReadAuditRequest
+	(*ReadAuditResponse)(nil),            // 73: paddock.v1.ReadAuditResponse
+	(*VerifyAuditRequest)(nil),           // 74: paddock.v1.VerifyAuditRequest
+	(*VerifyAuditResponse)(nil),          // 75: paddock.v1.VerifyAuditResponse
+	(*Passphrase)(nil),                   // 76: paddock.v1.Passphrase
+	(*timestamppb.Timestamp)(nil),        // 77: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),          // 78: google.protobuf.Duration
+	(*Limits)(nil),                       // 79: paddock.v1.Limits
+	(*Rule)(nil),                         // 80: paddock.v1.Rule
+	(*Forward)(nil),                      // 81: paddock.v1.Forward
+	(*Workspace)(nil),                    // 82: paddock.v1.Workspace
+	(*Quarantined)(nil),                  // 83: paddock.v1.Quarantined
+	(*Notice)(nil),                       // 84: paddock.v1.Notice
+	(GrantKind)(0),                       // 85: paddock.v1.GrantKind
+	(*Param)(nil),                        // 86: paddock.v1.Param
+	(*Term)(nil),                         // 87: paddock.v1.Term
+	(*Grant)(nil),                        // 88: paddock.v1.Grant
+	(*ApprovalRequest)(nil),              // 89: paddock.v1.ApprovalRequest
+	(Scope)(0),                           // 90: paddock.v1.Scope
+	(*ContractFile)(nil),                 // 91: paddock.v1.ContractFile
 	(*Connection)(nil),                   // 92: paddock.v1.Connection
 	(*RemoteSettings)(nil),               // 93: paddock.v1.RemoteSettings
 	(*Job)(nil),                          // 94: paddock.v1.Job
 	(*Schedule)(nil),                     // 95: paddock.v1.Schedule
-	(*AuditEntry)(nil),                   // 96: paddock.v1.AuditEntry
-	(*ReadChangesRequest)(nil),           // 97: paddock.v1.ReadChangesRequest
-	(*UndoAnyChangeRequest)(nil),         // 98: paddock.v1.UndoAnyChangeRequest
-	(*ReadChangesResponse)(nil),          // 99: paddock.v1.ReadChangesResponse
-	(*UndoAnyChangeResponse)(nil),        // 100: paddock.v1.UndoAnyChangeResponse
+	(*AuditFilter)(nil),                  // 96: paddock.v1.AuditFilter
+	(*AuditEntry)(nil),                   // 97: paddock.v1.AuditEntry
+	(*ReadChangesRequest)(nil),           // 98: paddock.v1.ReadChangesRequest
+	(*UndoAnyChangeRequest)(nil),         // 99: paddock.v1.UndoAnyChangeRequest
+	(*ExamineContractRequest)(nil),       // 100: paddock.v1.ExamineContractRequest
+	(*CreateProofRequest)(nil),           // 101: paddock.v1.CreateProofRequest
+	(*GetProofKeyRequest)(nil),           // 102: paddock.v1.GetProofKeyRequest
+	(*RetainAuditRequest)(nil),           // 103: paddock.v1.RetainAuditRequest
+	(*ReadChangesResponse)(nil),          // 104: paddock.v1.ReadChangesResponse
+	(*UndoAnyChangeResponse)(nil),        // 105: paddock.v1.UndoAnyChangeResponse
+	(*ExamineContractResponse)(nil),      // 106: paddock.v1.ExamineContractResponse
+	(*CreateProofResponse)(nil),          // 107: paddock.v1.CreateProofResponse
+	(*GetProofKeyResponse)(nil),          // 108: paddock.v1.GetProofKeyResponse
+	(*RetainAuditResponse)(nil),          // 109: paddock.v1.RetainAuditResponse
 }
 var file_paddock_v1_admin_proto_depIdxs = []int32{
-	78,  // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
+	77,  // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
 	5,   // 1: paddock.v1.DiagnoseResponse.checks:type_name -> paddock.v1.Check
 	0,   // 2: paddock.v1.Check.health:type_name -> paddock.v1.Health
-	79,  // 3: paddock.v1.SettingsChange.expires_in:type_name -> google.protobuf.Duration
-	80,  // 4: paddock.v1.SettingsChange.limits:type_name -> paddock.v1.Limits
-	81,  // 5: paddock.v1.SettingsChange.rules:type_name -> paddock.v1.Rule
-	81,  // 6: paddock.v1.SettingsChange.drop_rules:type_name -> paddock.v1.Rule
-	82,  // 7: paddock.v1.SettingsChange.forward:type_name -> paddock.v1.Forward
+	78,  // 3: paddock.v1.SettingsChange.expires_in:type_name -> google.protobuf.Duration
+	79,  // 4: paddock.v1.SettingsChange.limits:type_name -> paddock.v1.Limits
+	80,  // 5: paddock.v1.SettingsChange.rules:type_name -> paddock.v1.Rule
+	80,  // 6: paddock.v1.SettingsChange.drop_rules:type_name -> paddock.v1.Rule
+	81,  // 7: paddock.v1.SettingsChange.forward:type_name -> paddock.v1.Forward
 	14,  // 8: paddock.v1.AddWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
-	83,  // 9: paddock.v1.AddWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	82,  // 9: paddock.v1.AddWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
 	14,  // 10: paddock.v1.UpdateWorkspaceRequest.change:type_name -> paddock.v1.SettingsChange
-	83,  // 11: paddock.v1.UpdateWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	83,  // 12: paddock.v1.RemoveWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	83,  // 13: paddock.v1.ListWorkspacesResponse.workspaces:type_name -> paddock.v1.Workspace
-	83,  // 14: paddock.v1.GetWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
-	84,  // 15: paddock.v1.GetWorkspaceResponse.quarantined:type_name -> paddock.v1.Quarantined
-	85,  // 16: paddock.v1.GetWorkspaceResponse.notices:type_name -> paddock.v1.Notice
-	84,  // 17: paddock.v1.ReleaseFileResponse.file:type_name -> paddock.v1.Quarantined
-	86,  // 18: paddock.v1.AddGrantRequest.kind:type_name -> paddock.v1.GrantKind
-	87,  // 19: paddock.v1.AddGrantRequest.params:type_name -> paddock.v1.Param
-	88,  // 20: paddock.v1.AddGrantRequest.term:type_name -> paddock.v1.Term
-	89,  // 21: paddock.v1.AddGrantResponse.grant:type_name -> paddock.v1.Grant
-	89,  // 22: paddock.v1.ListGrantsResponse.grants:type_name -> paddock.v1.Grant
-	89,  // 23: paddock.v1.RevokeGrantResponse.grant:type_name -> paddock.v1.Grant
-	90,  // 24: paddock.v1.ListRequestsResponse.requests:type_name -> paddock.v1.ApprovalRequest
-	88,  // 25: paddock.v1.ApproveRequest.term:type_name -> paddock.v1.Term
-	89,  // 26: paddock.v1.ApproveResponse.grant:type_name -> paddock.v1.Grant
-	90,  // 27: paddock.v1.DenyResponse.request:type_name -> paddock.v1.ApprovalRequest
-	91,  // 28: paddock.v1.CreatePairingRequest.scopes:type_name -> paddock.v1.Scope
-	92,  // 29: paddock.v1.CreatePairingResponse.connection:type_name -> paddock.v1.Connection
-	78,  // 30: paddock.v1.CreatePairingResponse.expires:type_name -> google.protobuf.Timestamp
-	92,  // 31: paddock.v1.ListConnectionsResponse.connections:type_name -> paddock.v1.Connection
-	92,  // 32: paddock.v1.RevokeConnectionResponse.connection:type_name -> paddock.v1.Connection
-	93,  // 33: paddock.v1.GetRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
-	79,  // 34: paddock.v1.UpdateRemoteSettingsRequest.access_lifetime:type_name -> google.protobuf.Duration
-	79,  // 35: paddock.v1.UpdateRemoteSettingsRequest.refresh_grace:type_name -> google.protobuf.Duration
-	93,  // 36: paddock.v1.UpdateRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
-	55,  // 37: paddock.v1.GetActivityResponse.calls:type_name -> paddock.v1.LiveCall
-	94,  // 38: paddock.v1.GetActivityResponse.jobs:type_name -> paddock.v1.Job
-	90,  // 39: paddock.v1.GetActivityResponse.requests:type_name -> paddock.v1.ApprovalRequest
-	83,  // 40: paddock.v1.GetActivityResponse.workspaces:type_name -> paddock.v1.Workspace
-	78,  // 41: paddock.v1.LiveCall.started:type_name -> google.protobuf.Timestamp
-	94,  // 42: paddock.v1.ListAllJobsResponse.jobs:type_name -> paddock.v1.Job
-	94,  // 43: paddock.v1.StopAnyJobResponse.job:type_name -> paddock.v1.Job
-	94,  // 44: paddock.v1.WatchTerminalResponse.job:type_name -> paddock.v1.Job
-	95,  // 45: paddock.v1.ListSchedulesResponse.schedules:type_name -> paddock.v1.Schedule
-	78,  // 46: paddock.v1.AuditFilter.since:type_name -> google.protobuf.Timestamp
-	78,  // 47: paddock.v1.AuditFilter.until:type_name -> google.protobuf.Timestamp
-	72,  // 48: paddock.v1.ReadAuditRequest.filter:type_name -> paddock.v1.AuditFilter
-	96,  // 49: paddock.v1.ReadAuditResponse.entries:type_name -> paddock.v1.AuditEntry
-	78,  // 50: paddock.v1.Passphrase.last_failure:type_name -> google.protobuf.Timestamp
-	1,   // 51: paddock.v1.AdminService.GetStatus:input_type -> paddock.v1.GetStatusRequest
-	3,   // 52: paddock.v1.AdminService.Diagnose:input_type -> paddock.v1.DiagnoseRequest
-	6,   // 53: paddock.v1.AdminService.Shutdown:input_type -> paddock.v1.ShutdownRequest
-	8,   // 54: paddock.v1.AdminService.Kill:input_type -> paddock.v1.KillRequest
-	10,  // 55: paddock.v1.AdminService.Resume:input_type -> paddock.v1.ResumeRequest
-	12,  // 56: paddock.v1.AdminService.SetPassphrase:input_type -> paddock.v1.SetPassphraseRequest
-	15,  // 57: paddock.v1.AdminService.AddWorkspace:input_type -> paddock.v1.AddWorkspaceRequest
-	17,  // 58: paddock.v1.AdminService.UpdateWorkspace:input_type -> paddock.v1.UpdateWorkspaceRequest
-	19,  // 59: paddock.v1.AdminService.RemoveWorkspace:input_type -> paddock.v1.RemoveWorkspaceRequest
-	21,  // 60: paddock.v1.AdminService.ListWorkspaces:input_type -> paddock.v1.ListWorkspacesRequest
-	23,  // 61: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
-	25,  // 62: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
-	27,  // 63: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
-	29,  // 64: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
-	31,  // 65: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
-	33,  // 66: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
-	35,  // 67: paddock.v1.AdminService.ListRequests:input_type -> paddock.v1.ListRequestsRequest
-	37,  // 68: paddock.v1.AdminService.Approve:input_type -> paddock.v1.ApproveRequest
-	39,  // 69: paddock.v1.AdminService.Deny:input_type -> paddock.v1.DenyRequest
-	41,  // 70: paddock.v1.AdminService.CreatePairing:input_type -> paddock.v1.CreatePairingRequest
-	43,  // 71: paddock.v1.AdminService.ListConnections:input_type -> paddock.v1.ListConnectionsRequest
-	45,  // 72: paddock.v1.AdminService.RevokeConnection:input_type -> paddock.v1.RevokeConnectionRequest
-	47,  // 73: paddock.v1.AdminService.GetRemoteSettings:input_type -> paddock.v1.GetRemoteSettingsRequest
-	49,  // 74: paddock.v1.AdminService.UpdateRemoteSettings:input_type -> paddock.v1.UpdateRemoteSettingsRequest
-	51,  // 75: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
-	53,  // 76: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
-	56,  // 77: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
-	58,  // 78: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
-	60,  // 79: paddock.v1.AdminService.WatchTerminal:input_type -> paddock.v1.WatchTerminalRequest
-	62,  // 80: paddock.v1.AdminService.TakeTerminal:input_type -> paddock.v1.TakeTerminalRequest
-	64,  // 81: paddock.v1.AdminService.UseTerminal:input_type -> paddock.v1.UseTerminalRequest
-	66,  // 82: paddock.v1.AdminService.ListSchedules:input_type -> paddock.v1.ListSchedulesRequest
-	68,  // 83: paddock.v1.AdminService.RemoveSchedule:input_type -> paddock.v1.RemoveScheduleRequest
-	70,  // 84: paddock.v1.AdminService.ResumeSchedule:input_type -> paddock.v1.ResumeScheduleRequest
-	97,  // 85: paddock.v1.AdminService.ReadChanges:input_type -> paddock.v1.ReadChangesRequest
-	98,  // 86: paddock.v1.AdminService.UndoAnyChange:input_type -> paddock.v1.UndoAnyChangeRequest
-	73,  // 87: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
-	75,  // 88: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
-	2,   // 89: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
-	4,   // 90: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
-	7,   // 91: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
-	9,   // 92: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
-	11,  // 93: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
-	13,  // 94: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
-	16,  // 95: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
-	18,  // 96: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
-	20,  // 97: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
-	22,  // 98: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
-	24,  // 99: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
-	26,  // 100: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
-	28,  // 101: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
-	30,  // 102: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
-	32,  // 103: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
-	34,  // 104: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
-	36,  // 105: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
-	38,  // 106: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
-	40,  // 107: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
-	42,  // 108: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
-	44,  // 109: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
-	46,  // 110: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
-	48,  // 111: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
-	50,  // 112: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
-	52,  // 113: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
-	54,  // 114: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
-	57,  // 115: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
-	59,  // 116: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
-	61,  // 117: paddock.v1.AdminService.WatchTerminal:output_type -> paddock.v1.WatchTerminalResponse
-	63,  // 118: paddock.v1.AdminService.TakeTerminal:output_type -> paddock.v1.TakeTerminalResponse
-	65,  // 119: paddock.v1.AdminService.UseTerminal:output_type -> paddock.v1.UseTerminalResponse
-	67,  // 120: paddock.v1.AdminService.ListSchedules:output_type -> paddock.v1.ListSchedulesResponse
-	69,  // 121: paddock.v1.AdminService.RemoveSchedule:output_type -> paddock.v1.RemoveScheduleResponse
-	71,  // 122: paddock.v1.AdminService.ResumeSchedule:output_type -> paddock.v1.ResumeScheduleResponse
-	99,  // 123: paddock.v1.AdminService.ReadChanges:output_type -> paddock.v1.ReadChangesResponse
-	100, // 124: paddock.v1.AdminService.UndoAnyChange:output_type -> paddock.v1.UndoAnyChangeResponse
-	74,  // 125: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
-	76,  // 126: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
-	89,  // [89:127] is the sub-list for method output_type
-	51,  // [51:89] is the sub-list for method input_type
-	51,  // [51:51] is the sub-list for extension type_name
-	51,  // [51:51] is the sub-list for extension extendee
-	0,   // [0:51] is the sub-list for field type_name
+	82,  // 11: paddock.v1.UpdateWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	82,  // 12: paddock.v1.RemoveWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	82,  // 13: paddock.v1.ListWorkspacesResponse.workspaces:type_name -> paddock.v1.Workspace
+	82,  // 14: paddock.v1.GetWorkspaceResponse.workspace:type_name -> paddock.v1.Workspace
+	83,  // 15: paddock.v1.GetWorkspaceResponse.quarantined:type_name -> paddock.v1.Quarantined
+	84,  // 16: paddock.v1.GetWorkspaceResponse.notices:type_name -> paddock.v1.Notice
+	83,  // 17: paddock.v1.ReleaseFileResponse.file:type_name -> paddock.v1.Quarantined
+	85,  // 18: paddock.v1.AddGrantRequest.kind:type_name -> paddock.v1.GrantKind
+	86,  // 19: paddock.v1.AddGrantRequest.params:type_name -> paddock.v1.Param
+	87,  // 20: paddock.v1.AddGrantRequest.term:type_name -> paddock.v1.Term
+	88,  // 21: paddock.v1.AddGrantResponse.grant:type_name -> paddock.v1.Grant
+	88,  // 22: paddock.v1.ListGrantsResponse.grants:type_name -> paddock.v1.Grant
+	88,  // 23: paddock.v1.RevokeGrantResponse.grant:type_name -> paddock.v1.Grant
+	89,  // 24: paddock.v1.ListRequestsResponse.requests:type_name -> paddock.v1.ApprovalRequest
+	87,  // 25: paddock.v1.ApproveRequest.term:type_name -> paddock.v1.Term
+	88,  // 26: paddock.v1.ApproveResponse.grant:type_name -> paddock.v1.Grant
+	89,  // 27: paddock.v1.DenyResponse.request:type_name -> paddock.v1.ApprovalRequest
+	90,  // 28: paddock.v1.CreatePairingRequest.scopes:type_name -> paddock.v1.Scope
+	91,  // 29: paddock.v1.CreatePairingRequest.contract:type_name -> paddock.v1.ContractFile
+	92,  // 30: paddock.v1.CreatePairingResponse.connection:type_name -> paddock.v1.Connection
+	77,  // 31: paddock.v1.CreatePairingResponse.expires:type_name -> google.protobuf.Timestamp
+	92,  // 32: paddock.v1.ListConnectionsResponse.connections:type_name -> paddock.v1.Connection
+	92,  // 33: paddock.v1.RevokeConnectionResponse.connection:type_name -> paddock.v1.Connection
+	93,  // 34: paddock.v1.GetRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
+	78,  // 35: paddock.v1.UpdateRemoteSettingsRequest.access_lifetime:type_name -> google.protobuf.Duration
+	78,  // 36: paddock.v1.UpdateRemoteSettingsRequest.refresh_grace:type_name -> google.protobuf.Duration
+	93,  // 37: paddock.v1.UpdateRemoteSettingsResponse.settings:type_name -> paddock.v1.RemoteSettings
+	55,  // 38: paddock.v1.GetActivityResponse.calls:type_name -> paddock.v1.LiveCall
+	94,  // 39: paddock.v1.GetActivityResponse.jobs:type_name -> paddock.v1.Job
+	89,  // 40: paddock.v1.GetActivityResponse.requests:type_name -> paddock.v1.ApprovalRequest
+	82,  // 41: paddock.v1.GetActivityResponse.workspaces:type_name -> paddock.v1.Workspace
+	77,  // 42: paddock.v1.LiveCall.started:type_name -> google.protobuf.Timestamp
+	94,  // 43: paddock.v1.ListAllJobsResponse.jobs:type_name -> paddock.v1.Job
+	94,  // 44: paddock.v1.StopAnyJobResponse.job:type_name -> paddock.v1.Job
+	94,  // 45: paddock.v1.WatchTerminalResponse.job:type_name -> paddock.v1.Job
+	95,  // 46: paddock.v1.ListSchedulesResponse.schedules:type_name -> paddock.v1.Schedule
+	96,  // 47: paddock.v1.ReadAuditRequest.filter:type_name -> paddock.v1.AuditFilter
+	97,  // 48: paddock.v1.ReadAuditResponse.entries:type_name -> paddock.v1.AuditEntry
+	77,  // 49: paddock.v1.Passphrase.last_failure:type_name -> google.protobuf.Timestamp
+	1,   // 50: paddock.v1.AdminService.GetStatus:input_type -> paddock.v1.GetStatusRequest
+	3,   // 51: paddock.v1.AdminService.Diagnose:input_type -> paddock.v1.DiagnoseRequest
+	6,   // 52: paddock.v1.AdminService.Shutdown:input_type -> paddock.v1.ShutdownRequest
+	8,   // 53: paddock.v1.AdminService.Kill:input_type -> paddock.v1.KillRequest
+	10,  // 54: paddock.v1.AdminService.Resume:input_type -> paddock.v1.ResumeRequest
+	12,  // 55: paddock.v1.AdminService.SetPassphrase:input_type -> paddock.v1.SetPassphraseRequest
+	15,  // 56: paddock.v1.AdminService.AddWorkspace:input_type -> paddock.v1.AddWorkspaceRequest
+	17,  // 57: paddock.v1.AdminService.UpdateWorkspace:input_type -> paddock.v1.UpdateWorkspaceRequest
+	19,  // 58: paddock.v1.AdminService.RemoveWorkspace:input_type -> paddock.v1.RemoveWorkspaceRequest
+	21,  // 59: paddock.v1.AdminService.ListWorkspaces:input_type -> paddock.v1.ListWorkspacesRequest
+	23,  // 60: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
+	25,  // 61: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
+	27,  // 62: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
+	29,  // 63: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
+	31,  // 64: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
+	33,  // 65: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
+	35,  // 66: paddock.v1.AdminService.ListRequests:input_type -> paddock.v1.ListRequestsRequest
+	37,  // 67: paddock.v1.AdminService.Approve:input_type -> paddock.v1.ApproveRequest
+	39,  // 68: paddock.v1.AdminService.Deny:input_type -> paddock.v1.DenyRequest
+	41,  // 69: paddock.v1.AdminService.CreatePairing:input_type -> paddock.v1.CreatePairingRequest
+	43,  // 70: paddock.v1.AdminService.ListConnections:input_type -> paddock.v1.ListConnectionsRequest
+	45,  // 71: paddock.v1.AdminService.RevokeConnection:input_type -> paddock.v1.RevokeConnectionRequest
+	47,  // 72: paddock.v1.AdminService.GetRemoteSettings:input_type -> paddock.v1.GetRemoteSettingsRequest
+	49,  // 73: paddock.v1.AdminService.UpdateRemoteSettings:input_type -> paddock.v1.UpdateRemoteSettingsRequest
+	51,  // 74: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
+	53,  // 75: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
+	56,  // 76: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
+	58,  // 77: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
+	60,  // 78: paddock.v1.AdminService.WatchTerminal:input_type -> paddock.v1.WatchTerminalRequest
+	62,  // 79: paddock.v1.AdminService.TakeTerminal:input_type -> paddock.v1.TakeTerminalRequest
+	64,  // 80: paddock.v1.AdminService.UseTerminal:input_type -> paddock.v1.UseTerminalRequest
+	66,  // 81: paddock.v1.AdminService.ListSchedules:input_type -> paddock.v1.ListSchedulesRequest
+	68,  // 82: paddock.v1.AdminService.RemoveSchedule:input_type -> paddock.v1.RemoveScheduleRequest
+	70,  // 83: paddock.v1.AdminService.ResumeSchedule:input_type -> paddock.v1.ResumeScheduleRequest
+	98,  // 84: paddock.v1.AdminService.ReadChanges:input_type -> paddock.v1.ReadChangesRequest
+	99,  // 85: paddock.v1.AdminService.UndoAnyChange:input_type -> paddock.v1.UndoAnyChangeRequest
+	100, // 86: paddock.v1.AdminService.ExamineContract:input_type -> paddock.v1.ExamineContractRequest
+	101, // 87: paddock.v1.AdminService.CreateProof:input_type -> paddock.v1.CreateProofRequest
+	102, // 88: paddock.v1.AdminService.GetProofKey:input_type -> paddock.v1.GetProofKeyRequest
+	103, // 89: paddock.v1.AdminService.RetainAudit:input_type -> paddock.v1.RetainAuditRequest
+	72,  // 90: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
+	74,  // 91: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
+	2,   // 92: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
+	4,   // 93: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
+	7,   // 94: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
+	9,   // 95: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
+	11,  // 96: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
+	13,  // 97: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
+	16,  // 98: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
+	18,  // 99: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
+	20,  // 100: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
+	22,  // 101: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
+	24,  // 102: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
+	26,  // 103: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
+	28,  // 104: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
+	30,  // 105: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
+	32,  // 106: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
+	34,  // 107: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
+	36,  // 108: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
+	38,  // 109: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
+	40,  // 110: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
+	42,  // 111: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
+	44,  // 112: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
+	46,  // 113: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
+	48,  // 114: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
+	50,  // 115: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
+	52,  // 116: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
+	54,  // 117: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
+	57,  // 118: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
+	59,  // 119: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
+	61,  // 120: paddock.v1.AdminService.WatchTerminal:output_type -> paddock.v1.WatchTerminalResponse
+	63,  // 121: paddock.v1.AdminService.TakeTerminal:output_type -> paddock.v1.TakeTerminalResponse
+	65,  // 122: paddock.v1.AdminService.UseTerminal:output_type -> paddock.v1.UseTerminalResponse
+	67,  // 123: paddock.v1.AdminService.ListSchedules:output_type -> paddock.v1.ListSchedulesResponse
+	69,  // 124: paddock.v1.AdminService.RemoveSchedule:output_type -> paddock.v1.RemoveScheduleResponse
+	71,  // 125: paddock.v1.AdminService.ResumeSchedule:output_type -> paddock.v1.ResumeScheduleResponse
+	104, // 126: paddock.v1.AdminService.ReadChanges:output_type -> paddock.v1.ReadChangesResponse
+	105, // 127: paddock.v1.AdminService.UndoAnyChange:output_type -> paddock.v1.UndoAnyChangeResponse
+	106, // 128: paddock.v1.AdminService.ExamineContract:output_type -> paddock.v1.ExamineContractResponse
+	107, // 129: paddock.v1.AdminService.CreateProof:output_type -> paddock.v1.CreateProofResponse
+	108, // 130: paddock.v1.AdminService.GetProofKey:output_type -> paddock.v1.GetProofKeyResponse
+	109, // 131: paddock.v1.AdminService.RetainAudit:output_type -> paddock.v1.RetainAuditResponse
+	73,  // 132: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
+	75,  // 133: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
+	92,  // [92:134] is the sub-list for method output_type
+	50,  // [50:92] is the sub-list for method input_type
+	50,  // [50:50] is the sub-list for extension type_name
+	50,  // [50:50] is the sub-list for extension extendee
+	0,   // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_admin_proto_init() }
@@ -4781,12 +4728,14 @@ func file_paddock_v1_admin_proto_init() {
 		return
 	}
 	file_paddock_v1_audit_proto_init()
+	file_paddock_v1_contract_proto_init()
 	file_paddock_v1_grant_proto_init()
 	file_paddock_v1_guard_proto_init()
 	file_paddock_v1_history_proto_init()
 	file_paddock_v1_job_proto_init()
 	file_paddock_v1_oauth_proto_init()
 	file_paddock_v1_options_proto_init()
+	file_paddock_v1_proof_proto_init()
 	file_paddock_v1_schedule_proto_init()
 	file_paddock_v1_workspace_proto_init()
 	file_paddock_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
@@ -4794,14 +4743,14 @@ func file_paddock_v1_admin_proto_init() {
 	file_paddock_v1_admin_proto_msgTypes[13].OneofWrappers = []any{}
 	file_paddock_v1_admin_proto_msgTypes[25].OneofWrappers = []any{}
 	file_paddock_v1_admin_proto_msgTypes[48].OneofWrappers = []any{}
-	file_paddock_v1_admin_proto_msgTypes[75].OneofWrappers = []any{}
+	file_paddock_v1_admin_proto_msgTypes[74].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_admin_proto_rawDesc), len(file_paddock_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   77,
+			NumMessages:   76,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -55,6 +55,10 @@ const (
 	AdminService_ResumeSchedule_FullMethodName       = "/paddock.v1.AdminService/ResumeSchedule"
 	AdminService_ReadChanges_FullMethodName          = "/paddock.v1.AdminService/ReadChanges"
 	AdminService_UndoAnyChange_FullMethodName        = "/paddock.v1.AdminService/UndoAnyChange"
+	AdminService_ExamineContract_FullMethodName      = "/paddock.v1.AdminService/ExamineContract"
+	AdminService_CreateProof_FullMethodName          = "/paddock.v1.AdminService/CreateProof"
+	AdminService_GetProofKey_FullMethodName          = "/paddock.v1.AdminService/GetProofKey"
+	AdminService_RetainAudit_FullMethodName          = "/paddock.v1.AdminService/RetainAudit"
 	AdminService_ReadAudit_FullMethodName            = "/paddock.v1.AdminService/ReadAudit"
 	AdminService_VerifyAudit_FullMethodName          = "/paddock.v1.AdminService/VerifyAudit"
 )
@@ -120,6 +124,12 @@ type AdminServiceClient interface {
 	ReadChanges(ctx context.Context, in *ReadChangesRequest, opts ...grpc.CallOption) (*ReadChangesResponse, error)
 	// It can do no more than change_undo, but works with the kill switch thrown.
 	UndoAnyChange(ctx context.Context, in *UndoAnyChangeRequest, opts ...grpc.CallOption) (*UndoAnyChangeResponse, error)
+	// Parses a contract, and judges a plan by it. It stores nothing.
+	ExamineContract(ctx context.Context, in *ExamineContractRequest, opts ...grpc.CallOption) (*ExamineContractResponse, error)
+	CreateProof(ctx context.Context, in *CreateProofRequest, opts ...grpc.CallOption) (*CreateProofResponse, error)
+	GetProofKey(ctx context.Context, in *GetProofKeyRequest, opts ...grpc.CallOption) (*GetProofKeyResponse, error)
+	// Needs the passphrase to keep less, since that destroys evidence.
+	RetainAudit(ctx context.Context, in *RetainAuditRequest, opts ...grpc.CallOption) (*RetainAuditResponse, error)
 	ReadAudit(ctx context.Context, in *ReadAuditRequest, opts ...grpc.CallOption) (*ReadAuditResponse, error)
 	// Fails with `conflict` at the first record that breaks the chain.
 	VerifyAudit(ctx context.Context, in *VerifyAuditRequest, opts ...grpc.CallOption) (*VerifyAuditResponse, error)
@@ -493,6 +503,46 @@ func (c *adminServiceClient) UndoAnyChange(ctx context.Context, in *UndoAnyChang
 	return out, nil
 }
 
+func (c *adminServiceClient) ExamineContract(ctx context.Context, in *ExamineContractRequest, opts ...grpc.CallOption) (*ExamineContractResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExamineContractResponse)
+	err := c.cc.Invoke(ctx, AdminService_ExamineContract_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) CreateProof(ctx context.Context, in *CreateProofRequest, opts ...grpc.CallOption) (*CreateProofResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateProofResponse)
+	err := c.cc.Invoke(ctx, AdminService_CreateProof_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) GetProofKey(ctx context.Context, in *GetProofKeyRequest, opts ...grpc.CallOption) (*GetProofKeyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetProofKeyResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetProofKey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) RetainAudit(ctx context.Context, in *RetainAuditRequest, opts ...grpc.CallOption) (*RetainAuditResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RetainAuditResponse)
+	err := c.cc.Invoke(ctx, AdminService_RetainAudit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) ReadAudit(ctx context.Context, in *ReadAuditRequest, opts ...grpc.CallOption) (*ReadAuditResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReadAuditResponse)
@@ -574,6 +624,12 @@ type AdminServiceServer interface {
 	ReadChanges(context.Context, *ReadChangesRequest) (*ReadChangesResponse, error)
 	// It can do no more than change_undo, but works with the kill switch thrown.
 	UndoAnyChange(context.Context, *UndoAnyChangeRequest) (*UndoAnyChangeResponse, error)
+	// Parses a contract, and judges a plan by it. It stores nothing.
+	ExamineContract(context.Context, *ExamineContractRequest) (*ExamineContractResponse, error)
+	CreateProof(context.Context, *CreateProofRequest) (*CreateProofResponse, error)
+	GetProofKey(context.Context, *GetProofKeyRequest) (*GetProofKeyResponse, error)
+	// Needs the passphrase to keep less, since that destroys evidence.
+	RetainAudit(context.Context, *RetainAuditRequest) (*RetainAuditResponse, error)
 	ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error)
 	// Fails with `conflict` at the first record that breaks the chain.
 	VerifyAudit(context.Context, *VerifyAuditRequest) (*VerifyAuditResponse, error)
@@ -693,6 +749,18 @@ func (UnimplementedAdminServiceServer) ReadChanges(context.Context, *ReadChanges
 }
 func (UnimplementedAdminServiceServer) UndoAnyChange(context.Context, *UndoAnyChangeRequest) (*UndoAnyChangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UndoAnyChange not implemented")
+}
+func (UnimplementedAdminServiceServer) ExamineContract(context.Context, *ExamineContractRequest) (*ExamineContractResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExamineContract not implemented")
+}
+func (UnimplementedAdminServiceServer) CreateProof(context.Context, *CreateProofRequest) (*CreateProofResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateProof not implemented")
+}
+func (UnimplementedAdminServiceServer) GetProofKey(context.Context, *GetProofKeyRequest) (*GetProofKeyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetProofKey not implemented")
+}
+func (UnimplementedAdminServiceServer) RetainAudit(context.Context, *RetainAuditRequest) (*RetainAuditResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RetainAudit not implemented")
 }
 func (UnimplementedAdminServiceServer) ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadAudit not implemented")
@@ -1368,6 +1436,78 @@ func _AdminService_UndoAnyChange_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_ExamineContract_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExamineContractRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ExamineContract(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ExamineContract_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ExamineContract(ctx, req.(*ExamineContractRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_CreateProof_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateProofRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).CreateProof(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_CreateProof_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).CreateProof(ctx, req.(*CreateProofRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_GetProofKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetProofKeyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetProofKey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetProofKey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetProofKey(ctx, req.(*GetProofKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_RetainAudit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RetainAuditRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).RetainAudit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_RetainAudit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).RetainAudit(ctx, req.(*RetainAuditRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_ReadAudit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReadAuditRequest)
 	if err := dec(in); err != nil {
@@ -1554,6 +1694,22 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "UndoAnyChange",
 			Handler:    _AdminService_UndoAnyChange_Handler,
+		},
+		{
+			MethodName: "ExamineContract",
+			Handler:    _AdminService_ExamineContract_Handler,
+		},
+		{
+			MethodName: "CreateProof",
+			Handler:    _AdminService_CreateProof_Handler,
+		},
+		{
+			MethodName: "GetProofKey",
+			Handler:    _AdminService_GetProofKey_Handler,
+		},
+		{
+			MethodName: "RetainAudit",
+			Handler:    _AdminService_RetainAudit_Handler,
 		},
 		{
 			MethodName: "ReadAudit",

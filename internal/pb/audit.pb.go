@@ -90,7 +90,7 @@ func (AuditKind) EnumDescriptor() ([]byte, []int) {
 }
 
 // AuditRecord is one link of the chain. Its hash is the SHA-256 of the previous
-// hash followed by this message's stored bytes.
+// hash followed by the SHA-256 of this message's stored bytes.
 type AuditRecord struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Seq       uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
@@ -105,9 +105,13 @@ type AuditRecord struct {
 	// A JSON object, as the fields' audit options leave it.
 	Arguments string `protobuf:"bytes,8,opt,name=arguments,proto3" json:"arguments,omitempty"`
 	// The same, of the reply.
-	Result        string    `protobuf:"bytes,9,opt,name=result,proto3" json:"result,omitempty"`
-	Error         ErrorCode `protobuf:"varint,10,opt,name=error,proto3,enum=paddock.v1.ErrorCode" json:"error,omitempty"`
-	Message       string    `protobuf:"bytes,11,opt,name=message,proto3" json:"message,omitempty"`
+	Result  string    `protobuf:"bytes,9,opt,name=result,proto3" json:"result,omitempty"`
+	Error   ErrorCode `protobuf:"varint,10,opt,name=error,proto3,enum=paddock.v1.ErrorCode" json:"error,omitempty"`
+	Message string    `protobuf:"bytes,11,opt,name=message,proto3" json:"message,omitempty"`
+	// The hash of the caller's contract.
+	Contract string `protobuf:"bytes,12,opt,name=contract,proto3" json:"contract,omitempty"`
+	// In an intent, the commit that the workspace had checked out.
+	Head          string `protobuf:"bytes,13,opt,name=head,proto3" json:"head,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -215,6 +219,20 @@ func (x *AuditRecord) GetError() ErrorCode {
 func (x *AuditRecord) GetMessage() string {
 	if x != nil {
 		return x.Message
+	}
+	return ""
+}
+
+func (x *AuditRecord) GetContract() string {
+	if x != nil {
+		return x.Contract
+	}
+	return ""
+}
+
+func (x *AuditRecord) GetHead() string {
+	if x != nil {
+		return x.Head
 	}
 	return ""
 }
@@ -398,12 +416,96 @@ func (x *Attempt) GetPush() *PushPlan {
 	return nil
 }
 
+type AuditFilter struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Workspace     string                 `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Action        string                 `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
+	Caller        string                 `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
+	Since         *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
+	Until         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
+	ErrorsOnly    bool                   `protobuf:"varint,6,opt,name=errors_only,json=errorsOnly,proto3" json:"errors_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditFilter) Reset() {
+	*x = AuditFilter{}
+	mi := &file_paddock_v1_audit_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditFilter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditFilter) ProtoMessage() {}
+
+func (x *AuditFilter) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_v1_audit_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditFilter.ProtoReflect.Descriptor instead.
+func (*AuditFilter) Descriptor() ([]byte, []int) {
+	return file_paddock_v1_audit_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *AuditFilter) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
+}
+
+func (x *AuditFilter) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *AuditFilter) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *AuditFilter) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *AuditFilter) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *AuditFilter) GetErrorsOnly() bool {
+	if x != nil {
+		return x.ErrorsOnly
+	}
+	return false
+}
+
 var File_paddock_v1_audit_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_audit_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/audit.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15paddock/v1/plan.proto\x1a\x16paddock/v1/reply.proto\"\xe9\x02\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15paddock/v1/plan.proto\x1a\x16paddock/v1/reply.proto\"\x99\x03\n" +
 	"\vAuditRecord\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12)\n" +
@@ -417,7 +519,9 @@ const file_paddock_v1_audit_proto_rawDesc = "" +
 	"\x06result\x18\t \x01(\tR\x06result\x12+\n" +
 	"\x05error\x18\n" +
 	" \x01(\x0e2\x15.paddock.v1.ErrorCodeR\x05error\x12\x18\n" +
-	"\amessage\x18\v \x01(\tR\amessage\"Q\n" +
+	"\amessage\x18\v \x01(\tR\amessage\x12\x1a\n" +
+	"\bcontract\x18\f \x01(\tR\bcontract\x12\x12\n" +
+	"\x04head\x18\r \x01(\tR\x04head\"Q\n" +
 	"\n" +
 	"AuditEntry\x12/\n" +
 	"\x06record\x18\x01 \x01(\v2\x17.paddock.v1.AuditRecordR\x06record\x12\x12\n" +
@@ -436,7 +540,15 @@ const file_paddock_v1_audit_proto_rawDesc = "" +
 	"\x05fault\x18\t \x01(\v2\x11.paddock.v1.FaultR\x05fault\x12-\n" +
 	"\areceipt\x18\n" +
 	" \x01(\v2\x13.paddock.v1.ReceiptR\areceipt\x12(\n" +
-	"\x04push\x18\v \x01(\v2\x14.paddock.v1.PushPlanR\x04push*\xb4\x01\n" +
+	"\x04push\x18\v \x01(\v2\x14.paddock.v1.PushPlanR\x04push\"\xe0\x01\n" +
+	"\vAuditFilter\x12\x1c\n" +
+	"\tworkspace\x18\x01 \x01(\tR\tworkspace\x12\x16\n" +
+	"\x06action\x18\x02 \x01(\tR\x06action\x12\x16\n" +
+	"\x06caller\x18\x03 \x01(\tR\x06caller\x120\n" +
+	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1f\n" +
+	"\verrors_only\x18\x06 \x01(\bR\n" +
+	"errorsOnly*\xb4\x01\n" +
 	"\tAuditKind\x12\x1a\n" +
 	"\x16AUDIT_KIND_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fAUDIT_KIND_CALL\x10\x01\x12\x15\n" +
@@ -459,33 +571,36 @@ func file_paddock_v1_audit_proto_rawDescGZIP() []byte {
 }
 
 var file_paddock_v1_audit_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_paddock_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_paddock_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_paddock_v1_audit_proto_goTypes = []any{
 	(AuditKind)(0),                // 0: paddock.v1.AuditKind
 	(*AuditRecord)(nil),           // 1: paddock.v1.AuditRecord
 	(*AuditEntry)(nil),            // 2: paddock.v1.AuditEntry
 	(*Attempt)(nil),               // 3: paddock.v1.Attempt
-	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
-	(ErrorCode)(0),                // 5: paddock.v1.ErrorCode
-	(*FilePlan)(nil),              // 6: paddock.v1.FilePlan
-	(*Fault)(nil),                 // 7: paddock.v1.Fault
-	(*Receipt)(nil),               // 8: paddock.v1.Receipt
-	(*PushPlan)(nil),              // 9: paddock.v1.PushPlan
+	(*AuditFilter)(nil),           // 4: paddock.v1.AuditFilter
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(ErrorCode)(0),                // 6: paddock.v1.ErrorCode
+	(*FilePlan)(nil),              // 7: paddock.v1.FilePlan
+	(*Fault)(nil),                 // 8: paddock.v1.Fault
+	(*Receipt)(nil),               // 9: paddock.v1.Receipt
+	(*PushPlan)(nil),              // 10: paddock.v1.PushPlan
 }
 var file_paddock_v1_audit_proto_depIdxs = []int32{
-	4, // 0: paddock.v1.AuditRecord.time:type_name -> google.protobuf.Timestamp
-	0, // 1: paddock.v1.AuditRecord.kind:type_name -> paddock.v1.AuditKind
-	5, // 2: paddock.v1.AuditRecord.error:type_name -> paddock.v1.ErrorCode
-	1, // 3: paddock.v1.AuditEntry.record:type_name -> paddock.v1.AuditRecord
-	6, // 4: paddock.v1.Attempt.plan:type_name -> paddock.v1.FilePlan
-	7, // 5: paddock.v1.Attempt.fault:type_name -> paddock.v1.Fault
-	8, // 6: paddock.v1.Attempt.receipt:type_name -> paddock.v1.Receipt
-	9, // 7: paddock.v1.Attempt.push:type_name -> paddock.v1.PushPlan
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	5,  // 0: paddock.v1.AuditRecord.time:type_name -> google.protobuf.Timestamp
+	0,  // 1: paddock.v1.AuditRecord.kind:type_name -> paddock.v1.AuditKind
+	6,  // 2: paddock.v1.AuditRecord.error:type_name -> paddock.v1.ErrorCode
+	1,  // 3: paddock.v1.AuditEntry.record:type_name -> paddock.v1.AuditRecord
+	7,  // 4: paddock.v1.Attempt.plan:type_name -> paddock.v1.FilePlan
+	8,  // 5: paddock.v1.Attempt.fault:type_name -> paddock.v1.Fault
+	9,  // 6: paddock.v1.Attempt.receipt:type_name -> paddock.v1.Receipt
+	10, // 7: paddock.v1.Attempt.push:type_name -> paddock.v1.PushPlan
+	5,  // 8: paddock.v1.AuditFilter.since:type_name -> google.protobuf.Timestamp
+	5,  // 9: paddock.v1.AuditFilter.until:type_name -> google.protobuf.Timestamp
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_audit_proto_init() }
@@ -501,7 +616,7 @@ func file_paddock_v1_audit_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_v1_audit_proto_rawDesc), len(file_paddock_v1_audit_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -89,7 +89,8 @@ type DescribeWorkspacesResponse struct {
 	Scopes     []Scope                `protobuf:"varint,2,rep,packed,name=scopes,proto3,enum=paddock.v1.Scope" json:"scopes,omitempty"`
 	Host       *HostFacts             `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
 	// Workspaces of this connection that cannot be used, each with the reason.
-	Unavailable   []string `protobuf:"bytes,4,rep,name=unavailable,proto3" json:"unavailable,omitempty"`
+	Unavailable   []string      `protobuf:"bytes,4,rep,name=unavailable,proto3" json:"unavailable,omitempty"`
+	Contract      *ContractInfo `protobuf:"bytes,5,opt,name=contract,proto3" json:"contract,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -148,6 +149,13 @@ func (x *DescribeWorkspacesResponse) GetHost() *HostFacts {
 func (x *DescribeWorkspacesResponse) GetUnavailable() []string {
 	if x != nil {
 		return x.Unavailable
+	}
+	return nil
+}
+
+func (x *DescribeWorkspacesResponse) GetContract() *ContractInfo {
+	if x != nil {
+		return x.Contract
 	}
 	return nil
 }
@@ -481,20 +489,21 @@ var File_paddock_v1_info_proto protoreflect.FileDescriptor
 const file_paddock_v1_info_proto_rawDesc = "" +
 	"\n" +
 	"\x15paddock/v1/info.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/options.proto\x1a\x1apaddock/v1/workspace.proto\"\xa3\x01\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19paddock/v1/contract.proto\x1a\x18paddock/v1/options.proto\x1a\x1apaddock/v1/workspace.proto\"\xa3\x01\n" +
 	"\x19DescribeWorkspacesRequest\x12+\n" +
 	"\vacknowledge\x18\x01 \x03(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\vacknowledge\x12$\n" +
 	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspaceB\n" +
 	"\n" +
-	"\b_wait_ms\"\xcf\x01\n" +
+	"\b_wait_ms\"\x85\x02\n" +
 	"\x1aDescribeWorkspacesResponse\x129\n" +
 	"\n" +
 	"workspaces\x18\x01 \x03(\v2\x19.paddock.v1.WorkspaceInfoR\n" +
 	"workspaces\x12)\n" +
 	"\x06scopes\x18\x02 \x03(\x0e2\x11.paddock.v1.ScopeR\x06scopes\x12)\n" +
 	"\x04host\x18\x03 \x01(\v2\x15.paddock.v1.HostFactsR\x04host\x12 \n" +
-	"\vunavailable\x18\x04 \x03(\tR\vunavailable\"\xc5\x04\n" +
+	"\vunavailable\x18\x04 \x03(\tR\vunavailable\x124\n" +
+	"\bcontract\x18\x05 \x01(\v2\x18.paddock.v1.ContractInfoR\bcontract\"\xc5\x04\n" +
 	"\rWorkspaceInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -553,25 +562,27 @@ var file_paddock_v1_info_proto_goTypes = []any{
 	(*GitHead)(nil),                    // 3: paddock.v1.GitHead
 	(*HostFacts)(nil),                  // 4: paddock.v1.HostFacts
 	(Scope)(0),                         // 5: paddock.v1.Scope
-	(*timestamppb.Timestamp)(nil),      // 6: google.protobuf.Timestamp
-	(*Limits)(nil),                     // 7: paddock.v1.Limits
-	(*Notice)(nil),                     // 8: paddock.v1.Notice
+	(*ContractInfo)(nil),               // 6: paddock.v1.ContractInfo
+	(*timestamppb.Timestamp)(nil),      // 7: google.protobuf.Timestamp
+	(*Limits)(nil),                     // 8: paddock.v1.Limits
+	(*Notice)(nil),                     // 9: paddock.v1.Notice
 }
 var file_paddock_v1_info_proto_depIdxs = []int32{
 	2, // 0: paddock.v1.DescribeWorkspacesResponse.workspaces:type_name -> paddock.v1.WorkspaceInfo
 	5, // 1: paddock.v1.DescribeWorkspacesResponse.scopes:type_name -> paddock.v1.Scope
 	4, // 2: paddock.v1.DescribeWorkspacesResponse.host:type_name -> paddock.v1.HostFacts
-	6, // 3: paddock.v1.WorkspaceInfo.expires:type_name -> google.protobuf.Timestamp
-	7, // 4: paddock.v1.WorkspaceInfo.limits:type_name -> paddock.v1.Limits
-	3, // 5: paddock.v1.WorkspaceInfo.git:type_name -> paddock.v1.GitHead
-	8, // 6: paddock.v1.WorkspaceInfo.notices:type_name -> paddock.v1.Notice
-	0, // 7: paddock.v1.InfoService.DescribeWorkspaces:input_type -> paddock.v1.DescribeWorkspacesRequest
-	1, // 8: paddock.v1.InfoService.DescribeWorkspaces:output_type -> paddock.v1.DescribeWorkspacesResponse
-	8, // [8:9] is the sub-list for method output_type
-	7, // [7:8] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	6, // 3: paddock.v1.DescribeWorkspacesResponse.contract:type_name -> paddock.v1.ContractInfo
+	7, // 4: paddock.v1.WorkspaceInfo.expires:type_name -> google.protobuf.Timestamp
+	8, // 5: paddock.v1.WorkspaceInfo.limits:type_name -> paddock.v1.Limits
+	3, // 6: paddock.v1.WorkspaceInfo.git:type_name -> paddock.v1.GitHead
+	9, // 7: paddock.v1.WorkspaceInfo.notices:type_name -> paddock.v1.Notice
+	0, // 8: paddock.v1.InfoService.DescribeWorkspaces:input_type -> paddock.v1.DescribeWorkspacesRequest
+	1, // 9: paddock.v1.InfoService.DescribeWorkspaces:output_type -> paddock.v1.DescribeWorkspacesResponse
+	9, // [9:10] is the sub-list for method output_type
+	8, // [8:9] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_info_proto_init() }
@@ -579,6 +590,7 @@ func file_paddock_v1_info_proto_init() {
 	if File_paddock_v1_info_proto != nil {
 		return
 	}
+	file_paddock_v1_contract_proto_init()
 	file_paddock_v1_options_proto_init()
 	file_paddock_v1_workspace_proto_init()
 	file_paddock_v1_info_proto_msgTypes[0].OneofWrappers = []any{}

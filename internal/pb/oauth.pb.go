@@ -1329,9 +1329,11 @@ type Connection struct {
 	ClientName   string `protobuf:"bytes,6,opt,name=client_name,json=clientName,proto3" json:"client_name,omitempty"`
 	RedirectHost string `protobuf:"bytes,7,opt,name=redirect_host,json=redirectHost,proto3" json:"redirect_host,omitempty"`
 	// The public URL of the gateway that its tokens are for.
-	Issuer        string                 `protobuf:"bytes,8,opt,name=issuer,proto3" json:"issuer,omitempty"`
-	LastUsed      *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=last_used,json=lastUsed,proto3" json:"last_used,omitempty"`
-	LastAddress   string                 `protobuf:"bytes,10,opt,name=last_address,json=lastAddress,proto3" json:"last_address,omitempty"`
+	Issuer      string                 `protobuf:"bytes,8,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	LastUsed    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=last_used,json=lastUsed,proto3" json:"last_used,omitempty"`
+	LastAddress string                 `protobuf:"bytes,10,opt,name=last_address,json=lastAddress,proto3" json:"last_address,omitempty"`
+	// The hash of its contract, if it has one.
+	Contract      string `protobuf:"bytes,11,opt,name=contract,proto3" json:"contract,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1432,6 +1434,13 @@ func (x *Connection) GetLastUsed() *timestamppb.Timestamp {
 func (x *Connection) GetLastAddress() string {
 	if x != nil {
 		return x.LastAddress
+	}
+	return ""
+}
+
+func (x *Connection) GetContract() string {
+	if x != nil {
+		return x.Contract
 	}
 	return ""
 }
@@ -1774,7 +1783,7 @@ const file_paddock_v1_oauth_proto_rawDesc = "" +
 	"\n" +
 	"registered\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"registered\x12\x16\n" +
-	"\x06paired\x18\b \x01(\bR\x06paired\"\xf9\x02\n" +
+	"\x06paired\x18\b \x01(\bR\x06paired\"\x95\x03\n" +
 	"\n" +
 	"Connection\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12#\n" +
@@ -1788,7 +1797,8 @@ const file_paddock_v1_oauth_proto_rawDesc = "" +
 	"\x06issuer\x18\b \x01(\tR\x06issuer\x127\n" +
 	"\tlast_used\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\blastUsed\x12!\n" +
 	"\flast_address\x18\n" +
-	" \x01(\tR\vlastAddress\"\xab\x03\n" +
+	" \x01(\tR\vlastAddress\x12\x1a\n" +
+	"\bcontract\x18\v \x01(\tR\bcontract\"\xab\x03\n" +
 	"\x10StoredConnection\x126\n" +
 	"\n" +
 	"connection\x18\x01 \x01(\v2\x16.paddock.v1.ConnectionR\n" +

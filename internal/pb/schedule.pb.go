@@ -305,8 +305,10 @@ type Schedule struct {
 	Paused    bool   `protobuf:"varint,14,opt,name=paused,proto3" json:"paused,omitempty"`
 	LastJobId string `protobuf:"bytes,15,opt,name=last_job_id,json=lastJobId,proto3" json:"last_job_id,omitempty"`
 	// Why its last due run did not start, if so.
-	Problem       string `protobuf:"bytes,16,opt,name=problem,proto3" json:"problem,omitempty"`
-	Missed        uint64 `protobuf:"varint,17,opt,name=missed,proto3" json:"missed,omitempty"`
+	Problem string `protobuf:"bytes,16,opt,name=problem,proto3" json:"problem,omitempty"`
+	Missed  uint64 `protobuf:"varint,17,opt,name=missed,proto3" json:"missed,omitempty"`
+	// The hash of a local caller's contract.
+	LocalContract string `protobuf:"bytes,18,opt,name=local_contract,json=localContract,proto3" json:"local_contract,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -460,6 +462,13 @@ func (x *Schedule) GetMissed() uint64 {
 	return 0
 }
 
+func (x *Schedule) GetLocalContract() string {
+	if x != nil {
+		return x.LocalContract
+	}
+	return ""
+}
+
 var File_paddock_v1_schedule_proto protoreflect.FileDescriptor
 
 const file_paddock_v1_schedule_proto_rawDesc = "" +
@@ -491,7 +500,7 @@ const file_paddock_v1_schedule_proto_rawDesc = "" +
 	"\tschedules\x18\x03 \x01(\rH\x00R\tschedules\x88\x01\x01\x12\x1a\n" +
 	"\x04text\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x04textB\f\n" +
 	"\n" +
-	"_schedules\"\xa4\x04\n" +
+	"_schedules\"\xcb\x04\n" +
 	"\bSchedule\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06caller\x18\x02 \x01(\tR\x06caller\x12!\n" +
@@ -511,7 +520,8 @@ const file_paddock_v1_schedule_proto_rawDesc = "" +
 	"\x06paused\x18\x0e \x01(\bR\x06paused\x12\x1e\n" +
 	"\vlast_job_id\x18\x0f \x01(\tR\tlastJobId\x12\x18\n" +
 	"\aproblem\x18\x10 \x01(\tR\aproblem\x12\x16\n" +
-	"\x06missed\x18\x11 \x01(\x04R\x06missed*\x80\x01\n" +
+	"\x06missed\x18\x11 \x01(\x04R\x06missed\x12%\n" +
+	"\x0elocal_contract\x18\x12 \x01(\tR\rlocalContract*\x80\x01\n" +
 	"\x0eScheduleAction\x12\x1f\n" +
 	"\x1bSCHEDULE_ACTION_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13SCHEDULE_ACTION_ADD\x10\x01\x12\x18\n" +

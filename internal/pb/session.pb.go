@@ -130,8 +130,9 @@ func (x *GreetResponse) GetPid() uint32 {
 type OpenSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absolute paths.
-	Directories   []string `protobuf:"bytes,1,rep,name=directories,proto3" json:"directories,omitempty"`
-	Scopes        []Scope  `protobuf:"varint,2,rep,packed,name=scopes,proto3,enum=paddock.v1.Scope" json:"scopes,omitempty"`
+	Directories   []string      `protobuf:"bytes,1,rep,name=directories,proto3" json:"directories,omitempty"`
+	Scopes        []Scope       `protobuf:"varint,2,rep,packed,name=scopes,proto3,enum=paddock.v1.Scope" json:"scopes,omitempty"`
+	Contract      *ContractFile `protobuf:"bytes,3,opt,name=contract,proto3" json:"contract,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,6 +177,13 @@ func (x *OpenSessionRequest) GetDirectories() []string {
 func (x *OpenSessionRequest) GetScopes() []Scope {
 	if x != nil {
 		return x.Scopes
+	}
+	return nil
+}
+
+func (x *OpenSessionRequest) GetContract() *ContractFile {
+	if x != nil {
+		return x.Contract
 	}
 	return nil
 }
@@ -318,16 +326,17 @@ var File_paddock_v1_session_proto protoreflect.FileDescriptor
 const file_paddock_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"\x18paddock/v1/session.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/options.proto\"\x0e\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19paddock/v1/contract.proto\x1a\x18paddock/v1/options.proto\"\x0e\n" +
 	"\fGreetRequest\"\x8a\x01\n" +
 	"\rGreetResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x120\n" +
 	"\x05built\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05built\x12\x1b\n" +
 	"\ton_demand\x18\x03 \x01(\bR\bonDemand\x12\x10\n" +
-	"\x03pid\x18\x04 \x01(\rR\x03pid\"a\n" +
+	"\x03pid\x18\x04 \x01(\rR\x03pid\"\x97\x01\n" +
 	"\x12OpenSessionRequest\x12 \n" +
 	"\vdirectories\x18\x01 \x03(\tR\vdirectories\x12)\n" +
-	"\x06scopes\x18\x02 \x03(\x0e2\x11.paddock.v1.ScopeR\x06scopes\"G\n" +
+	"\x06scopes\x18\x02 \x03(\x0e2\x11.paddock.v1.ScopeR\x06scopes\x124\n" +
+	"\bcontract\x18\x03 \x01(\v2\x18.paddock.v1.ContractFileR\bcontract\"G\n" +
 	"\x13OpenSessionResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1a\n" +
 	"\bproblems\x18\x02 \x03(\tR\bproblems\"\x0e\n" +
@@ -361,21 +370,23 @@ var file_paddock_v1_session_proto_goTypes = []any{
 	(*YieldResponse)(nil),         // 5: paddock.v1.YieldResponse
 	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
 	(Scope)(0),                    // 7: paddock.v1.Scope
+	(*ContractFile)(nil),          // 8: paddock.v1.ContractFile
 }
 var file_paddock_v1_session_proto_depIdxs = []int32{
 	6, // 0: paddock.v1.GreetResponse.built:type_name -> google.protobuf.Timestamp
 	7, // 1: paddock.v1.OpenSessionRequest.scopes:type_name -> paddock.v1.Scope
-	0, // 2: paddock.v1.SessionService.Greet:input_type -> paddock.v1.GreetRequest
-	2, // 3: paddock.v1.SessionService.OpenSession:input_type -> paddock.v1.OpenSessionRequest
-	4, // 4: paddock.v1.SessionService.Yield:input_type -> paddock.v1.YieldRequest
-	1, // 5: paddock.v1.SessionService.Greet:output_type -> paddock.v1.GreetResponse
-	3, // 6: paddock.v1.SessionService.OpenSession:output_type -> paddock.v1.OpenSessionResponse
-	5, // 7: paddock.v1.SessionService.Yield:output_type -> paddock.v1.YieldResponse
-	5, // [5:8] is the sub-list for method output_type
-	2, // [2:5] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	8, // 2: paddock.v1.OpenSessionRequest.contract:type_name -> paddock.v1.ContractFile
+	0, // 3: paddock.v1.SessionService.Greet:input_type -> paddock.v1.GreetRequest
+	2, // 4: paddock.v1.SessionService.OpenSession:input_type -> paddock.v1.OpenSessionRequest
+	4, // 5: paddock.v1.SessionService.Yield:input_type -> paddock.v1.YieldRequest
+	1, // 6: paddock.v1.SessionService.Greet:output_type -> paddock.v1.GreetResponse
+	3, // 7: paddock.v1.SessionService.OpenSession:output_type -> paddock.v1.OpenSessionResponse
+	5, // 8: paddock.v1.SessionService.Yield:output_type -> paddock.v1.YieldResponse
+	6, // [6:9] is the sub-list for method output_type
+	3, // [3:6] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_session_proto_init() }
@@ -383,6 +394,7 @@ func file_paddock_v1_session_proto_init() {
 	if File_paddock_v1_session_proto != nil {
 		return
 	}
+	file_paddock_v1_contract_proto_init()
 	file_paddock_v1_options_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -27,7 +27,7 @@ type Spec struct {
 	Writable  bool
 	// AlsoWritable lists directories that take writes too, less their masks, even within
 	// a read-only workspace or a ReadOnly path. Each exists, has no link in its path, and
-	// cannot itself be renamed unless a writable directory holds it. Only Paddock's own git gets any.
+	// cannot itself be renamed unless a writable directory holds it.
 	AlsoWritable []string
 	// NoLinks keeps commands from following a symbolic link in the workspace, though they
 	// can still make, read and remove one. It has no effect on macOS or before Linux 5.14.

@@ -11,6 +11,7 @@ import (
 	"paddock/internal/executor/store/storetest"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
+	"paddock/internal/proof"
 	"paddock/internal/tool"
 )
 
@@ -22,7 +23,7 @@ func filled(t *testing.T, records int) *Log {
 		// The chain must go on where it was after a restart.
 		if i == 0 || i == records/2 {
 			err := s.Flush()
-			if log, _ = Open(s); err != nil {
+			if log, _ = Open(s, testKey); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -121,3 +122,5 @@ func TestAnyRequestMakesASmallRecord(t *testing.T) {
 		}
 	}
 }
+
+func testKey() (proof.Key, error) { return proof.NewKey(make([]byte, 32)), nil }

@@ -19,6 +19,7 @@ import (
 	"paddock/internal/executor/secret"
 	"paddock/internal/executor/store"
 	"paddock/internal/pb"
+	"paddock/internal/proof"
 )
 
 // The actors that are not callers.
@@ -27,11 +28,14 @@ const (
 	Paddock  = "paddock"
 )
 
-type hash = [sha256.Size]byte
+type hash = proof.Hash
 
 // Log appends to the chain and reads it.
 type Log struct {
 	store *store.Store
+	key   func() (proof.Key, error)
+	// pruning keeps the start of the chain still while it is walked.
+	pruning sync.RWMutex
 
 	mu    sync.Mutex
 	seq   uint64
@@ -39,9 +43,9 @@ type Log struct {
 	grown chan struct{} // Made by a reader that waits, and closed by the next record.
 }
 
-// Open finds the end of the chain.
-func Open(s *store.Store) (*Log, error) {
-	log := &Log{store: s}
+// Open finds the end of the chain. key signs its checkpoints.
+func Open(s *store.Store, key func() (proof.Key, error)) (*Log, error) {
+	log := &Log{store: s, key: key}
 	var damage error
 	err := store.Audit.Descend(s, func(key, value []byte) bool {
 		var last link
@@ -115,13 +119,7 @@ func (l *Log) After(seq uint64) <-chan struct{} {
 	return l.grown
 }
 
-func chain(previous hash, record []byte) (next hash) {
-	h := sha256.New()
-	h.Write(previous[:])
-	h.Write(record)
-	h.Sum(next[:0])
-	return next
-}
+func chain(previous hash, record []byte) hash { return proof.Next(previous, sha256.Sum256(record)) }
 
 // link is one stored record. Its bytes last only as long as the store's visit.
 type link struct {

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -104,32 +105,56 @@ func (l *Log) Verify(ctx context.Context, receiptHash string, seq uint64) (*pb.V
 		return nil, fault.New(fault.InvalidArgument, "%q is not a chain hash", receiptHash).
 			WithHint("give all 64 digits of a receipt's audit_hash")
 	}
+	var first, matched uint64
+	last, err := l.walk(ctx, func(previous, next link) error {
+		first = cmp.Or(first, next.seq)
+		for _, at := range []link{previous, next} {
+			if at.seq > 0 && string(at.hash[:]) == string(want) {
+				matched = at.seq
+			}
+		}
+		return nil
+	})
+	pruned := max(first, 1) - 1
+	if err == nil && len(want) > 0 && (matched == 0 || seq != 0 && matched != seq) {
+		hint := "if the receipt is from this installation, the log was cut or rewritten"
+		if pruned > 0 && seq < pruned {
+			hint = fmt.Sprintf("it may be among the first %d records, which were pruned; else, %s", pruned, hint)
+		}
+		err = fault.New(fault.Conflict, "the chain of %d records is intact, but does not hold that receipt", last.seq).WithHint("%s", hint)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &pb.VerifyAuditResponse{Records: &last.seq, HeadHash: hex.EncodeToString(last.hash[:]), MatchedSeq: matched, PrunedRecords: pruned}, nil
+}
+
+func errBroken(why error) error {
+	return fault.New(fault.Conflict, "the audit chain is broken: %v", why).WithHint("the store was changed outside Paddock; keep a copy of it as evidence")
+}
+
+// walk visits each record that is kept, once it has been found to follow from the one before.
+func (l *Log) walk(ctx context.Context, visit func(previous, next link) error) (last link, err error) {
+	l.pruning.RLock()
+	defer l.pruning.RUnlock()
 	l.flush()
-	var last link
-	var matched uint64
-	var broken error
-	for visits := maxVisits; visits == maxVisits && broken == nil; {
+	last, err = l.start(ctx)
+	for visits := maxVisits; visits == maxVisits && err == nil; {
 		visits = 0
-		err := store.Audit.Ascend(l.store, store.Number(last.seq+1), func(key, value []byte) bool {
-			if last, broken = follow(last, key, value); broken == nil && string(last.hash[:]) == string(want) {
-				matched = last.seq
+		var stopped error
+		err = store.Audit.Ascend(l.store, store.Number(last.seq+1), func(key, value []byte) bool {
+			previous := last
+			if last, stopped = follow(previous, key, value); stopped != nil {
+				stopped = errBroken(stopped)
+			} else {
+				stopped = visit(previous, last)
 			}
 			visits++
-			return broken == nil && visits < maxVisits
+			return stopped == nil && visits < maxVisits
 		})
-		if err = errors.Join(err, ctx.Err()); err != nil {
-			return nil, err
-		}
+		err = cmp.Or(stopped, err, ctx.Err())
 	}
-	const remedy = "the store was changed outside Paddock; keep a copy of it as evidence"
-	switch {
-	case broken != nil:
-		return nil, fault.New(fault.Conflict, "the audit chain is broken: %v", broken).WithHint(remedy)
-	case len(want) > 0 && (matched == 0 || seq != 0 && matched != seq):
-		return nil, fault.New(fault.Conflict, "the chain of %d records is intact, but does not hold that receipt", last.seq).
-			WithHint("if the receipt is from this installation, the log was cut or rewritten")
-	}
-	return &pb.VerifyAuditResponse{Records: &last.seq, HeadHash: hex.EncodeToString(last.hash[:]), MatchedSeq: matched}, nil
+	return last, err
 }
 
 func follow(previous link, key, value []byte) (link, error) {

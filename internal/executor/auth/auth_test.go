@@ -42,8 +42,8 @@ func TestWrongPassphrasesAreLimitedAcrossRestarts(t *testing.T) {
 
 func TestTheSameDirectoriesAndScopesAreOneCaller(t *testing.T) {
 	read, both := []pb.Scope{pb.Scope_SCOPE_READ}, []pb.Scope{pb.Scope_SCOPE_WRITE, pb.Scope_SCOPE_READ}
-	id := auth.LocalID([]string{"/a", "/b"}, read)
-	if id != auth.LocalID([]string{"/b", "/a", "/b"}, read) || id == auth.LocalID([]string{"/a", "/b"}, both) || id == auth.LocalID([]string{"/a /b"}, read) {
+	id := auth.LocalID([]string{"/a", "/b"}, read, "")
+	if id != auth.LocalID([]string{"/b", "/a", "/b"}, read, "") || id == auth.LocalID([]string{"/a", "/b"}, both, "") || id == auth.LocalID([]string{"/a /b"}, read, "") {
 		t.Error("the ids do not follow the directories and scopes")
 	}
 

@@ -29,6 +29,8 @@ type Caller struct {
 	Scopes []pb.Scope
 	// Workspaces are ids.
 	Workspaces []string
+	// Contract is the hash of its contract, or empty.
+	Contract string
 	// Problems says why directories that it asked for are not among them.
 	Problems []string
 	// Life is set for a remote caller. It ends, with the reason as its cause, when the caller is revoked.
@@ -38,8 +40,8 @@ type Caller struct {
 }
 
 // Standing makes a caller that is known by something else than a local token.
-func Standing(id string, scopes []pb.Scope, workspaces []string) *Caller {
-	return &Caller{ID: id, Scopes: scopes, Workspaces: workspaces, limiter: rate.NewLimiter(callsPerSecond, callBurst)}
+func Standing(id string, scopes []pb.Scope, workspaces []string, contract string) *Caller {
+	return &Caller{ID: id, Contract: contract, Scopes: scopes, Workspaces: workspaces, limiter: rate.NewLimiter(callsPerSecond, callBurst)}
 }
 
 // Allow counts one call against the caller's rate limit.
@@ -50,12 +52,12 @@ func (c *Caller) Allow() error {
 	return fault.New(fault.RateLimited, "more than %d calls a second", callsPerSecond).WithHint("wait a second, then try again")
 }
 
-// LocalID names the caller that all local clients with these directories and
-// scopes are. It does not depend on which of the directories exist now, so jobs
+// LocalID names the caller that all local clients with these directories,
+// scopes and contract are. It does not depend on which of the directories exist now, so jobs
 // and request keys keep their owner while a disk is unplugged.
-func LocalID(directories []string, scopes []pb.Scope) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d",
-		slices.Compact(slices.Sorted(slices.Values(directories))), slices.Compact(slices.Sorted(slices.Values(scopes)))))
+func LocalID(directories []string, scopes []pb.Scope, contract string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d%s",
+		slices.Compact(slices.Sorted(slices.Values(directories))), slices.Compact(slices.Sorted(slices.Values(scopes))), contract))
 	return "c_" + hex.EncodeToString(sum[:8])
 }
 

@@ -29,6 +29,9 @@ type Call struct {
 	Scopes      []pb.Scope
 	Workspaces  []*pb.Workspace
 	Unavailable []string
+	// These two are set for a caller with a contract. Contract is its hash.
+	Contract         string
+	DescribeContract func() *pb.ContractInfo
 	// Remote is set for an OAuth connection.
 	Remote bool
 	// ScheduleID is set for a call that a schedule makes.

@@ -19,7 +19,7 @@ func (s *Session) url() string {
 
 // Online reports whether the job has a network, or a grant for a part of one.
 func (s *Session) Online() bool {
-	return !s.proxy.policy.Load().isOff() || s.grants.Has != nil && s.grants.Has(pb.GrantKind_GRANT_KIND_NETWORK)
+	return !s.proxy.bounds.none() && (!s.proxy.policy.Load().isOff() || s.grants.Has != nil && s.grants.Has(pb.GrantKind_GRANT_KIND_NETWORK))
 }
 
 // Env leads the job's programs to the proxy. It does so with the network off too, so that a refusal can become a request.

@@ -58,7 +58,7 @@ func NewNetwork(ctx context.Context, goos string, settings func() *pb.Settings) 
 }
 
 // Attach serves a sandbox's proxy for as long as the sandbox lasts.
-func (n *Network) Attach(ctx context.Context, box Box) (*Proxy, error) {
+func (n *Network) Attach(ctx context.Context, box Box, bounds *Bounds) (*Proxy, error) {
 	listener, err := box.Proxy(ctx)
 	if err != nil {
 		return nil, err
@@ -69,6 +69,7 @@ func (n *Network) Attach(ctx context.Context, box Box) (*Proxy, error) {
 		n.read()
 	}
 	a := &attached{Box: box, proxy: newProxy(n.machine, n.rules, !n.shared), ports: map[uint16]func(){}}
+	a.proxy.bounds = bounds
 	a.proxy.start(n.ctx, listener)
 	n.boxes = append(n.boxes, a)
 	go func() {
@@ -157,7 +158,8 @@ func (n *Network) open() (warnings []string) {
 }
 
 func (n *Network) openPort(a *attached, port uint16) error {
-	if a.ports[port] != nil {
+	forwarded := slices.ContainsFunc(n.wanted, func(f forward) bool { return f.jobPort == port })
+	if a.ports[port] != nil || !a.proxy.bounds.admitsLoopback(port) && (!forwarded || slices.Contains(n.rules.loopbackPorts(), port)) {
 		return nil
 	}
 	// A port of a shared loopback is opened with whatever listens on it, and no proxy stands between.

@@ -50,7 +50,7 @@ func attach(t *testing.T, goos string, settings *pb.Settings) (*Network, *fakeBo
 		n.Close()
 		_ = box.Close()
 	})
-	must(n.Attach(t.Context(), box)).Begin(call.Grants{})
+	must(n.Attach(t.Context(), box, nil)).Begin(call.Grants{})
 	return n, box
 }
 

@@ -17,6 +17,8 @@ const handshakeTimeout = 10 * time.Second
 
 // Proxy serves the jobs of one sandbox.
 type Proxy struct {
+	// bounds hold for all its sessions.
+	bounds  *Bounds
 	machine machine
 	address *net.TCPAddr
 	// private is set where only this sandbox's jobs can connect, so that a client needs no credential.

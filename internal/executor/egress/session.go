@@ -103,7 +103,7 @@ func (s *Session) admit(ctx context.Context, to Destination) ([]route, error) {
 		return nil, fault.New(fault.Denied, "the job has ended")
 	}
 	rules := s.proxy.policy.Load()
-	if err := rules.forbid(to); err != nil {
+	if err := cmp.Or(rules.forbid(to), s.proxy.bounds.Forbid(to)); err != nil {
 		return nil, s.refuse(to, err)
 	}
 	if !rules.allowsName(to) {

@@ -20,6 +20,9 @@ const idleTime = 10 * time.Second
 
 // room is a sandbox that starts on first use and ends when it has been idle.
 type room struct {
+	// turn is held alone by a command with masks of its own.
+	turn sync.RWMutex
+
 	config *Config
 	spec   sandbox.Spec
 

@@ -89,6 +89,8 @@ type Command struct {
 	NoWorkTree bool
 	// Masks are the guard's. A write needs them, and so does a command whose output a caller sees.
 	Masks *sandbox.Masks
+	// OwnMasks says that they are stricter than others', so no other command may run beside it and lift them.
+	OwnMasks bool
 	// Write other than WriteNothing needs Lock to be held.
 	Write Write
 	// Settings are the operator's, of which git gets those that name no program.
@@ -172,6 +174,13 @@ func (r *Runner) runIn(ctx context.Context, repository *pb.Repository, command C
 		workTree = dir
 	} else if len(workTree) > len(dir) {
 		dir = workTree
+	}
+	if command.OwnMasks {
+		room.turn.Lock()
+		defer room.turn.Unlock()
+	} else {
+		room.turn.RLock()
+		defer room.turn.RUnlock()
 	}
 	if command.Masks != nil {
 		if err := box.Mask(ctx, masks); err != nil {

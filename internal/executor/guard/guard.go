@@ -128,18 +128,12 @@ func open(config Config, pace pace) (*Guard, error) {
 // View is the view for one file call. Where the system has no events, a large
 // tree is rescanned only in the background; the rules on names hold regardless.
 func (g *Guard) View(ctx context.Context) (*View, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	return g.update(false)
+	return g.updateFor(ctx, false)
 }
 
 // Sync is a view that reflects every change made before the call.
 func (g *Guard) Sync(ctx context.Context) (*View, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	return g.update(true)
+	return g.updateFor(ctx, true)
 }
 
 // BeginJob comes before a job that can write, and gives the masks for it. Unless it fails, EndJob must follow.
@@ -233,28 +227,36 @@ func (g *Guard) CheckHide(ctx context.Context, text string) error {
 		return err
 	}
 	view, err := g.Sync(ctx)
-	if err != nil || g.config.Git == nil {
+	if err != nil {
 		return err
 	}
-	tracked := ""
-	for _, top := range view.workTrees {
-		repository := g.repositoryAt(top)
-		if repository == nil {
-			continue
-		}
-		// Where git cannot run, nothing counts as tracked: narrowing must stay possible.
-		_ = g.config.Git.Files(ctx, repository, func(rel, _ string) {
-			if key := fold(rel); tracked == "" && parsed.cover(key) && !g.rules.unhide.cover(key) {
-				tracked = rel
-			}
-		})
-	}
+	tracked := g.firstTracked(ctx, view, func(_, rel string) bool {
+		key := fold(rel)
+		return parsed.cover(key) && !g.rules.unhide.cover(key)
+	})
 	if tracked != "" {
 		return fault.New(fault.InvalidArgument, "%q matches %q, which git tracks, so its history would still show it", text, tracked).
 			WithHint("use a narrower pattern, or stop tracking the file with %s and change the secrets in it",
 				fault.Command("git", "rm", "--cached", "--", tracked))
 	}
 	return ctx.Err()
+}
+
+// firstTracked finds a file that git tracks and that matches. top is the absolute path of its working tree.
+func (g *Guard) firstTracked(ctx context.Context, view *View, matches func(top, rel string) bool) (tracked string) {
+	for _, top := range view.workTrees {
+		repository := g.repositoryAt(top)
+		if repository == nil || g.config.Git == nil {
+			continue
+		}
+		// Where git cannot run, nothing counts as tracked: narrowing must stay possible.
+		_ = g.config.Git.Files(ctx, repository, func(rel, _ string) {
+			if tracked == "" && matches(top, rel) {
+				tracked = rel
+			}
+		})
+	}
+	return tracked
 }
 
 // repositoryAt returns the repository of one of the operator's working trees, or nil if it fails verification.

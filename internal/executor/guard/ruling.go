@@ -145,8 +145,8 @@ func (v *View) Asks(who Asker, write bool, rel string, id watch.ID) Verdict {
 	return Verdict{}
 }
 
-// HasRules reports whether any rule has a path.
-func (v *View) HasRules() bool { return v.policy.HasPaths() }
+// HasRules reports whether any rule has a path, or there is a fence.
+func (v *View) HasRules() bool { return v.policy.HasPaths() || v.fence != nil }
 
 // applyRules guards what the operator's rules cover. It goes by the names that
 // the last survey found for links' targets, and finds those for the next.

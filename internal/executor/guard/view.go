@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -26,6 +27,8 @@ type View struct {
 	limit             Source
 	firm, forDeleting *View
 	linkNames         linkNames
+	// fence is set for one caller's view.
+	fence *Fence
 
 	// The keys of these are folded.
 	verdicts, links map[string]Verdict
@@ -70,7 +73,7 @@ func (v *View) Classify(rel string) Verdict {
 	if !v.HasRules() {
 		return verdict
 	}
-	ruled := v.byRules(fold(rel))
+	ruled := v.byRules(fold(rel)).or(v.fence.Judge(rel))
 	if verdict.IfKey && ruled.Class != Ordinary {
 		return ruled
 	}
@@ -80,7 +83,7 @@ func (v *View) Classify(rel string) Verdict {
 // ClassifyDir judges a new directory at rel, which Classify would take for a file.
 func (v *View) ClassifyDir(rel string) Verdict {
 	inside := rel + "/-"
-	return v.classify(inside, fold(inside)).or(v.byRules(fold(rel)))
+	return v.classify(inside, fold(inside)).or(v.byRules(fold(rel))).or(v.fence.Judge(rel))
 }
 
 // ClassifyLink judges a link at rel, which would also decide what lies beneath that name.
@@ -188,8 +191,10 @@ func (v *View) Pins(rel string) (guarded string, ok bool) {
 	if rel == "." {
 		rel = ""
 	}
-	guarded, ok = v.pins[fold(rel)]
-	return guarded, ok
+	if guarded, ok = v.pins[fold(rel)]; ok {
+		return guarded, true
+	}
+	return v.fence.pins(rel)
 }
 
 // Scrubbed returns what to show in place of a git file that holds credentials. The caller must not change it.
@@ -200,7 +205,7 @@ func (v *View) Scrubbed(rel string) (content []byte, ok bool) {
 }
 
 // Masks is what a job's sandbox must enforce. The caller must not change it.
-func (v *View) Masks() sandbox.Masks { return v.masks }
+func (v *View) Masks() sandbox.Masks { return v.fenced(v.masks) }
 
 // MaskedAbove names a directory above rel that jobs cannot write, if there is one.
 func (v *View) MaskedAbove(rel string) (dir string, ok bool) {
@@ -213,7 +218,12 @@ func (v *View) MaskedAbove(rel string) (dir string, ok bool) {
 }
 
 // GitMasks is Masks for Paddock's own git, which may write the ordinary files of a sealed directory.
-func (v *View) GitMasks() sandbox.Masks { return v.gitMasks }
+func (v *View) GitMasks() sandbox.Masks { return v.fenced(v.gitMasks) }
 
 // Paths lists the existing paths of a class, sorted, without what lies beneath them. The caller must not change it.
-func (v *View) Paths(class Class) []string { return v.paths[class] }
+func (v *View) Paths(class Class) []string {
+	if v.fence == nil || class != Hidden {
+		return v.paths[class]
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(v.paths[class], v.Enclosure().hidden))))
+}

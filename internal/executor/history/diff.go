@@ -18,21 +18,24 @@ import (
 // maxDiffFile is the largest file whose lines are compared.
 const maxDiffFile = 2 << 20
 
-// Describe says what became of a path, with up to limit bytes of hunks. It shows nothing of a path that the view hides.
-func (s *Store) Describe(e Entry, view *guard.View, limit int) *pb.PathDiff {
+// Describe says what became of a path, with up to limit bytes of hunks. It shows nothing of a path that the view
+// hides, and with no view no contents. mask, if set, is given each file's whole text, where it can see what a hunk would cut off.
+func (s *Store) Describe(e Entry, view *guard.View, limit int, mask func(string) string) *pb.PathDiff {
 	diff := &pb.PathDiff{Path: tool.Escape(e.Path, ""), What: what(e)}
-	if view.Classify(e.Path).Class == guard.Hidden {
+	if view != nil && view.Classify(e.Path).Class == guard.Hidden {
 		diff.What, diff.Note = "changed", "it is hidden now"
 		return diff
 	}
 	diff.Sha256Before, diff.Sha256After = e.Before.digest(), e.After.digest()
-	if e.Before.SameContent(e.After) || e.Before.Kind != File && e.After.Kind != File || limit == 0 {
+	if e.Before.SameContent(e.After) || e.Before.Kind != File && e.After.Kind != File || limit == 0 || view == nil {
 		return diff
 	}
 	var texts [2]string
 	for i, state := range []State{e.Before, e.After} {
 		if texts[i], diff.Note = s.text(state); diff.GetNote() != "" {
 			return diff
+		} else if mask != nil {
+			texts[i] = mask(texts[i])
 		}
 	}
 	// The first two lines name the files.

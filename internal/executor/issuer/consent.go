@@ -23,7 +23,7 @@ import (
 const maxConnections = 1000
 
 // Pair makes a pairing code. Whoever calls it has checked the passphrase.
-func (i *Issuer) Pair(workspaceIDs []string, scopes []pb.Scope, now time.Time) (*pb.CreatePairingResponse, error) {
+func (i *Issuer) Pair(workspaceIDs []string, scopes []pb.Scope, contract string, now time.Time) (*pb.CreatePairingResponse, error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if len(i.connections) >= maxConnections {
@@ -32,7 +32,7 @@ func (i *Issuer) Pair(workspaceIDs []string, scopes []pb.Scope, now time.Time) (
 	}
 	code := newPairingCode()
 	stored := &pb.StoredConnection{
-		Connection:  &pb.Connection{Id: ident.New("c"), WorkspaceIds: workspaceIDs, Scopes: scopes, Created: timestamppb.New(now)},
+		Connection:  &pb.Connection{Id: ident.New("c"), WorkspaceIds: workspaceIDs, Scopes: scopes, Contract: contract, Created: timestamppb.New(now)},
 		PairingCode: keep(plainCode(code), now.Add(pairingLifetime)),
 	}
 	id := stored.GetConnection().GetId()

@@ -211,7 +211,7 @@ func (i *Issuer) CallerOf(id string) (*auth.Caller, error) {
 
 func (c *connection) asCaller() *auth.Caller {
 	if c.caller == nil {
-		c.caller = auth.Standing(c.id(), c.GetConnection().GetScopes(), c.GetConnection().GetWorkspaceIds())
+		c.caller = auth.Standing(c.id(), c.GetConnection().GetScopes(), c.GetConnection().GetWorkspaceIds(), c.GetConnection().GetContract())
 		c.caller.Life = c.ctx
 	}
 	return c.caller

@@ -11,6 +11,7 @@ import (
 
 	"paddock/internal/fault"
 	"paddock/internal/pb"
+	"paddock/internal/tool"
 )
 
 const (
@@ -66,11 +67,7 @@ func zoneOf(s *pb.Schedule) (*time.Location, error) {
 }
 
 func parseDuration(text string) (time.Duration, bool) {
-	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		return time.Duration(days) * 24 * time.Hour, true
-	}
-	d, err := time.ParseDuration(text)
+	d, err := tool.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
 	return d, err == nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"paddock/internal/executor/history"
 	"paddock/internal/executor/job"
 	"paddock/internal/executor/runtimes"
+	"paddock/internal/executor/watch"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/sandbox"
@@ -23,6 +24,9 @@ import (
 type box struct {
 	sandbox.Box
 	proxy *egress.Proxy
+	terms Terms
+	// writable has the directories that it may write, unless that is the whole workspace.
+	writable []watch.ID
 	// env is for a job with no network, and online, once known, for the others.
 	env    []string
 	online atomic.Pointer[[]string]
@@ -43,6 +47,7 @@ type User struct {
 	MayWrite bool
 	Grants   call.Grants
 	Origin   history.Origin
+	Terms
 }
 
 // Launcher starts a user's commands. It must be used between Acquire and Release.
@@ -66,7 +71,7 @@ func (s *Site) attend(ctx context.Context, user User) (_ *box, attended job.Laun
 		}
 	}
 	act := attended.Act
-	b, end, err := s.prepare(ctx, use)
+	b, end, err := s.prepare(ctx, use, user.Terms)
 	if end == nil {
 		act.End()
 		return nil, attended, err
@@ -120,10 +125,10 @@ func (s *Site) launch(ctx context.Context, user User, command sandbox.Command) (
 
 // prepare returns the sandbox with current masks. If end is set, even beside an
 // error, the guard and the sandbox count a job as live until it is called.
-func (s *Site) prepare(ctx context.Context, use sandboxUse) (b *box, end func() (notes []string), err error) {
+func (s *Site) prepare(ctx context.Context, use sandboxUse, terms Terms) (b *box, end func() (notes []string), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if b, err = s.box(ctx, use); err != nil {
+	if b, err = s.box(ctx, use, terms); err != nil {
 		return nil, nil, err
 	}
 	var view *guard.View
@@ -145,7 +150,7 @@ func (s *Site) prepare(ctx context.Context, use sandboxUse) (b *box, end func() 
 		return b, end, err
 	}
 	// A failure closes the sandbox around other callers' jobs, so this call's cancellation must not cause one.
-	return b, end, b.Mask(s.ctx, view.Masks())
+	return b, end, b.Mask(s.ctx, view.Within(terms.Fence).Masks())
 }
 
 func (s *Site) endWritingJob() (notes []string) {
@@ -167,13 +172,18 @@ func QuarantineNote(ws *pb.Workspace, file *pb.Quarantined) string {
 }
 
 // box returns the warm sandbox, and starts one if need be. s.mu is held.
-func (s *Site) box(ctx context.Context, use sandboxUse) (*box, error) {
+func (s *Site) box(ctx context.Context, use sandboxUse, terms Terms) (*box, error) {
 	if s.closing != nil {
 		return nil, s.closing
 	}
+	writable, writableIDs, err := s.writable(ctx, use, terms)
+	if err != nil {
+		return nil, err
+	}
+	use = terms.sandbox(use)
 	if b := s.boxes[use]; b != nil {
-		// An idle sandbox starts afresh for a program that the operator has installed since.
-		if b.alive() && (b.jobs.Load() > 0 || !s.config.Host.Outdated(ctx, sandboxDir(s.config.State, s.ws, use), s.otherWorkspaces())) {
+		// An idle sandbox starts afresh for a program that the operator has installed since, or a directory that it may write.
+		if b.alive() && (b.jobs.Load() > 0 || slices.Equal(b.writable, writableIDs) && !s.config.Host.Outdated(ctx, sandboxDir(s.config.State, s.ws, use), s.otherWorkspaces())) {
 			return b, nil
 		}
 		s.report(b.Close())
@@ -186,12 +196,15 @@ func (s *Site) box(ctx context.Context, use sandboxUse) (*box, error) {
 	spec := sandbox.Spec{
 		Dir:       sandboxDir(s.config.State, s.ws, use),
 		Workspace: s.ws.GetPath(),
-		Writable:  use == forWriting,
+		Writable:  slices.Contains(writable, s.ws.GetPath()),
 		ReadOnly:  slices.Clone(exposed.paths),
+	}
+	if !spec.Writable {
+		spec.AlsoWritable = writable
 	}
 	// A linked worktree keeps its history elsewhere. A workspace that is only part of
 	// a working tree does not get the history, which holds the rest of that tree.
-	if repo := s.ws.GetRepository(); repo.GetWorkTree() == s.ws.GetPath() && !strings.HasPrefix(repo.GetCommonDir(), s.ws.GetPath()+"/") {
+	if repo := s.ws.GetRepository(); repo.GetWorkTree() == s.ws.GetPath() && !strings.HasPrefix(repo.GetCommonDir(), s.ws.GetPath()+"/") && !terms.Fence.HidesGit() {
 		spec.ReadOnly = append(spec.ReadOnly, repo.GetCommonDir())
 	}
 	programs, _ := runtimes.Denied(s.ws.GetSettings().GetModelRuntimes())
@@ -203,20 +216,22 @@ func (s *Site) box(ctx context.Context, use sandboxUse) (*box, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &box{Box: started, env: env}
+	b := &box{Box: started, env: env, terms: terms, writable: writableIDs}
 	if err = s.checkExposed(exposed); err == nil {
-		b.proxy, err = s.egress().Attach(ctx, started)
+		b.proxy, err = s.egress().Attach(ctx, started, terms.Bounds)
 	}
 	if err != nil {
 		s.report(started.Close())
 		return nil, err
 	}
-	s.boxes[use] = b
+	if s.boxes[use] = b; terms.Fence != nil {
+		go s.refence(b)
+	}
 	return b, nil
 }
 
-// maskLiveJobs brings running jobs under the current masks, or ends them.
-func (s *Site) maskLiveJobs() {
+// maskLiveJobs brings running jobs under the current masks, or ends them: those of one sandbox, or with nil of all.
+func (s *Site) maskLiveJobs(only *box) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closing != nil || len(s.boxes) == 0 {
@@ -224,14 +239,14 @@ func (s *Site) maskLiveJobs() {
 	}
 	view, err := s.Guard.Sync(s.ctx)
 	for _, b := range s.boxes {
-		if !b.alive() {
+		if !b.alive() || only != nil && b != only {
 			continue
 		}
 		if err != nil {
 			s.report(fmt.Errorf("ending jobs, since their masks cannot be made current: %w", err))
 			s.report(b.Close())
 		} else {
-			s.report(b.Mask(s.ctx, view.Masks()))
+			s.report(b.Mask(s.ctx, view.Within(b.terms.Fence).Masks()))
 		}
 	}
 }

@@ -40,6 +40,9 @@ type Site struct {
 	users  users
 
 	network network
+	head    head
+	// soundTerms has the ids of the terms that CheckTerms has passed.
+	soundTerms sync.Map
 
 	// mu orders the masks that reach a sandbox, so that an older set never follows a newer one.
 	mu      sync.Mutex
@@ -103,7 +106,7 @@ func open(config *Config, ws *pb.Workspace, root fs.FileInfo) (_ *Site, err erro
 		QuarantineDir: config.State.Quarantine(ws.GetId()),
 		State:         remembered,
 		Save:          func(state *pb.GuardState) error { return config.Store.Write(store.Guards.Put(ws.GetId(), state)) },
-		MasksChanged:  func() { go s.maskLiveJobs() },
+		MasksChanged:  func() { go s.maskLiveJobs(nil) },
 		Quarantined:   func(file *pb.Quarantined) { config.Quarantined(ws, file) },
 	})
 	if err != nil {

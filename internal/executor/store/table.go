@@ -40,6 +40,11 @@ var (
 	// RemoteSettings and Trails hold one value each, under Sole.
 	RemoteSettings = table[pb.RemoteSettings]("remote-settings")
 	Trails         = table[pb.Trail]("trails")
+	// Contracts are keyed by hash. Spending is keyed by caller, a slash and "calls" or "files".
+	Contracts = table[pb.Contract]("contracts")
+	Spending  = table[pb.Spending]("spending")
+	// Retention holds one value, under Sole.
+	Retention = table[pb.Retention]("retention")
 	// Operator holds the passphrase, under that word.
 	Operator = table[pb.Passphrase]("operator")
 )

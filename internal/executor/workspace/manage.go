@@ -144,7 +144,7 @@ func (c *claim) removable(p *place, done string) error {
 func (c *claim) pinned(rel, guarded, done string) error {
 	verdict := c.view.ClassifyLink(guarded)
 	denial := fault.New(fault.Denied, "%s cannot be %s, since %v", rel, done, refusal(guarded, verdict))
-	if verdict.Class == guard.Hidden || verdict.Rule != nil {
+	if verdict.Class == guard.Hidden && !verdict.Fenced() || verdict.Rule != nil {
 		return denial.WithHint("act on its other entries one by one, or %s", verdict.Hint)
 	}
 	return denial.WithHint("act on its other entries one by one, or ask the operator to do it")

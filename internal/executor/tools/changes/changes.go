@@ -101,7 +101,7 @@ func show(ctx context.Context, store *history.Store, view *guard.View, request *
 	}
 	reply := &pb.ListChangesResponse{Paths: change.GetPaths(), Unattributed: change.GetUnattributed()}
 	for i, e := range entries[from:] {
-		diff := store.Describe(e, view, budget)
+		diff := store.Describe(e, view, budget, nil)
 		text := tool.Clip(diff.GetPath(), budget/4) + ": " + diff.GetWhat() + "\n" + diff.GetHunks()
 		if diff.GetNote() != "" {
 			text += "(" + diff.GetNote() + ")\n"

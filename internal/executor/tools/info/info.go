@@ -49,6 +49,9 @@ func (s Service) DescribeWorkspaces(ctx context.Context, req *pb.DescribeWorkspa
 		},
 		Unavailable: append([]string(nil), c.Unavailable...),
 	}
+	if c.DescribeContract != nil {
+		reply.Contract = c.DescribeContract()
+	}
 	workspaces := c.Workspaces
 	if c.Workspace != nil {
 		workspaces = []*pb.Workspace{c.Workspace}

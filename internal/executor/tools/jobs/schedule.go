@@ -58,7 +58,7 @@ func (s Schedules) add(ctx context.Context, c *call.Call, request *pb.ManageSche
 		Cwd: request.GetCwd(), TimeoutMs: request.GetTimeoutMs(), Cron: request.GetCron(), Timezone: request.GetTimezone(),
 	}
 	if !c.Remote {
-		one.LocalScopes = c.Scopes
+		one.LocalScopes, one.LocalContract = c.Scopes, c.Contract
 	}
 	if err := schedule.Plan(one, request.GetAt(), request.GetEvery(), time.Now()); err != nil {
 		return nil, err

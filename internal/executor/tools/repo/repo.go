@@ -123,7 +123,7 @@ func (s *session) inGitDir(name string) bool {
 
 // git prepares a command that writes nothing.
 func (s *session) git(args ...string) git.Command {
-	return git.Command{Args: args, Dir: s.abs(s.cwd), Masks: new(s.view.GitMasks()), Settings: s.settings, Timeout: tool.MaxWait}
+	return git.Command{Args: args, Dir: s.abs(s.cwd), Masks: new(s.view.GitMasks()), OwnMasks: s.view.IsFenced(), Settings: s.settings, Timeout: tool.MaxWait}
 }
 
 // ask runs a command that must succeed, and returns its output without the last newline.

@@ -111,7 +111,7 @@ func (w *writer) checked(ctx context.Context, draft *git.Draft, act func() error
 func (w *writer) mayStage(c change) error {
 	rel, verdict := w.verdict(c)
 	switch {
-	case verdict.Class == guard.Hidden && (c.mode != modeNone || !w.onlyNamedLikeSecret(rel)):
+	case verdict.Fenced(), verdict.Class == guard.Hidden && (c.mode != modeNone || !w.onlyNamedLikeSecret(rel)):
 		return refusal(rel, verdict)
 	case c.mode == modeSubmodule && c.was != modeSubmodule:
 		// The operator's git would then obey the config in it.
