@@ -35,6 +35,9 @@ type Spec struct {
 	// Bare leaves out the system's directories, but for what a Go program needs to start, and
 	// on macOS the block of ports. Only Paddock's own gateway runs in such a sandbox.
 	Bare bool
+	// Nests lets commands make user namespaces, from which a browser builds its own
+	// sandbox. Mounting stays refused. It has no effect on macOS.
+	Nests bool
 	// ReadOnly lists toolchains and the like. A missing one is left out.
 	ReadOnly []string
 	// Caches are readable. On Linux they also take writes, which only this

@@ -114,7 +114,7 @@ func plan(spec sandbox.Spec, roots []wire.Root, host survey, dirs hostDirs) layo
 		rootPaths = append(rootPaths, root.Path)
 	}
 	v := choose(rootPaths, host)
-	setup := wire.Setup{Roots: roots, NoLinks: spec.NoLinks, Sealed: []string{"/", "/dev"}, DenyPrograms: v.denyPrograms, StandIn: spec.Refusal.Script()}
+	setup := wire.Setup{Roots: roots, NoLinks: spec.NoLinks, Nests: spec.Nests, Sealed: []string{"/", "/dev"}, DenyPrograms: v.denyPrograms, StandIn: spec.Refusal.Script()}
 	steps := []mountStep{
 		{"--proc", "/proc"}, {"--tmpfs", "/dev"}, {"--dir", "/dev/pts"}, {"--dir", "/etc"},
 		{"--size", strconv.Itoa(sharedMemoryBytes), "--tmpfs", "/dev/shm"},

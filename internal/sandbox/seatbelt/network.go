@@ -36,6 +36,13 @@ func (b *box) Dial(ctx context.Context, port uint16) (net.Conn, error) {
 	return sandbox.DialLoopback(ctx, new(net.Dialer), port)
 }
 
+// Owns reports whether commands may listen on a port, where Dial reaches every port of the host's loopback.
+func (b *box) Owns(port uint16) bool {
+	b.gate.RLock()
+	defer b.gate.RUnlock()
+	return slices.Contains(b.policy.ports, int(port))
+}
+
 // widen changes the policy of later commands.
 func (b *box) widen(change func(*policy)) error {
 	b.gate.Lock()

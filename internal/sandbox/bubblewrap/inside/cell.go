@@ -102,7 +102,7 @@ func confineCell() error {
 		info, err := root.Info()
 		return err == nil && info.Mode()&os.ModeSetgid != 0
 	})
-	return confineThread(compile(jobRules(os.Getuid(), setgidTree)))
+	return confineThread(compile(jobRules(os.Getuid(), setgidTree, os.Args[1] == wire.NestingCellArg)))
 }
 
 // run answers the request, and then sees the command out if there is one. An error ends the cell.

@@ -38,7 +38,7 @@ func Run() {
 	switch os.Args[1] {
 	case wire.SpawnerArg:
 		serve = serveSpawner
-	case wire.CellArg:
+	case wire.CellArg, wire.NestingCellArg:
 		serve = serveCell
 	default:
 		return

@@ -40,10 +40,8 @@ func lack(call uint32) rule { return rule{call: call, errno: unix.ENOSYS} }
 
 // jobRules is the filter for a job of the given user. setgidTree says that the
 // workspace is a setgid directory, where a plain chmod passes that bit along.
-func jobRules(uid int, setgidTree bool) []rule {
+func jobRules(uid int, setgidTree, nests bool) []rule {
 	rules := []rule{
-		deny(unix.SYS_UNSHARE, hasAny(low(0), unix.CLONE_NEWUSER)),
-		deny(unix.SYS_CLONE, hasAny(low(0), unix.CLONE_NEWUSER)),
 		lack(unix.SYS_CLONE3), // Its flags are in memory, where a filter cannot look.
 		lack(unix.SYS_IO_URING_SETUP), lack(unix.SYS_IO_URING_ENTER), lack(unix.SYS_IO_URING_REGISTER),
 		deny(unix.SYS_IOCTL, is(low(1), unix.TIOCSTI)),
@@ -51,6 +49,9 @@ func jobRules(uid int, setgidTree bool) []rule {
 		// A job could otherwise starve its init of descriptors, and so blind the watchdog.
 		deny(unix.SYS_PRLIMIT64, isNot(low(0), 0), isNot(low(2), 0)),
 		deny(unix.SYS_PRLIMIT64, isNot(low(0), 0), isNot(high(2), 0)),
+	}
+	if !nests {
+		rules = append(rules, deny(unix.SYS_UNSHARE, hasAny(low(0), unix.CLONE_NEWUSER)), deny(unix.SYS_CLONE, hasAny(low(0), unix.CLONE_NEWUSER)))
 	}
 	for _, call := range []uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR} {
 		// Some other families, such as AF_VSOCK, pay no heed to the network namespace.

@@ -14,6 +14,9 @@ import (
 
 // setUp finishes what bwrap began. No job has run yet, so paths can be trusted.
 func (s *spawner) setUp(setup *wire.Setup) (overlayError string, err error) {
+	if setup.Nests {
+		s.cellArg = wire.NestingCellArg
+	}
 	for _, root := range setup.Roots {
 		var st unix.Stat_t
 		if err := unix.Lstat(root.Path, &st); err != nil || root.ID != (wire.FileID{Device: st.Dev, Inode: st.Ino}) {

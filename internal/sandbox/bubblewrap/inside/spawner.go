@@ -20,6 +20,7 @@ type spawner struct {
 	executor *wire.Server
 	masks    *masker
 	overlays []string
+	cellArg  string
 	// forks runs functions on the thread from which every cell descends.
 	forks chan func()
 }
@@ -34,7 +35,7 @@ func serveSpawner() error {
 	if err != nil {
 		return err
 	}
-	s := &spawner{executor: executor}
+	s := &spawner{executor: executor, cellArg: wire.CellArg}
 	for {
 		request, _, err := executor.Receive()
 		if err != nil {
@@ -113,7 +114,7 @@ func (s *spawner) newCell() (id uint64, fds []int, err error) {
 	forked := make(chan error)
 	s.forks <- func() {
 		var err error
-		pid, err = syscall.ForkExec("/proc/self/exe", []string{"paddock-cell", wire.CellArg}, &syscall.ProcAttr{
+		pid, err = syscall.ForkExec("/proc/self/exe", []string{"paddock-cell", s.cellArg}, &syscall.ProcAttr{
 			Env:   os.Environ(),
 			Files: []uintptr{0, 1, 2, executorFD: uintptr(work[1]), spawnerFD: uintptr(greeting[1])},
 			Sys:   &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS, PidFD: &pidfd},

@@ -18,6 +18,8 @@ import (
 const (
 	SpawnerArg = "--paddock-sandbox=spawner"
 	CellArg    = "--paddock-sandbox=cell"
+	// NestingCellArg makes a cell for Setup.Nests.
+	NestingCellArg = "--paddock-sandbox=nesting-cell"
 )
 
 // Places inside the sandbox that only the spawner can enter.
@@ -51,7 +53,9 @@ type Setup struct {
 	Roots []Root
 	// NoLinks is about the workspace.
 	NoLinks bool
-	Files   []File
+	// Nests lets commands make user namespaces.
+	Nests bool
+	Files []File
 	// Sealed mounts become read-only once Files are written.
 	Sealed   []string
 	Overlays []Overlay
