@@ -70,7 +70,7 @@ func (c *cli) root() *cobra.Command {
 	root := group(paths.Adminctl, "Decide what MCP clients may do through Paddock, and see what they did",
 		c.statusCommand(), c.doctorCommand(), c.upCommand(), c.stopCommand(), c.watchCommand(), c.callCommand(),
 		c.workspaceCommand(), c.grantCommand(), c.requestsCommand(), c.approveCommand(), c.denyCommand(),
-		c.jobCommand(), c.scheduleCommand(), c.auditCommand(), c.passphraseCommand(),
+		c.jobCommand(), c.scheduleCommand(), c.browserCommand(), c.auditCommand(), c.passphraseCommand(),
 		c.connectCommand(), c.clientCommand(), c.gatewayCommand(), c.installCommand(), c.uninstallCommand(),
 		c.killCommand(), c.resumeCommand(), c.demoCommand(),
 	)

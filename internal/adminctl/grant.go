@@ -21,7 +21,9 @@ const grantKinds = `Kinds and their parameters:
   ssh        host=HOST
   network    host=HOST:PORT
   loopback   none; on macOS, every port of this machine's loopback
-  tool       tool=NAME call=DIGEST; one call that an ask rule holds`
+  tool       tool=NAME call=DIGEST; one call that an ask rule holds
+  browser-profile  none; the logins that "browser login" saved
+  browser-attach   endpoint=127.0.0.1:PORT; your own browser, with --trusted-host`
 
 func (c *cli) grantCommand() *cobra.Command {
 	return group("grant", "Allow one concrete thing for a time, beyond a workspace's settings",

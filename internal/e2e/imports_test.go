@@ -22,6 +22,7 @@ var soleUsers = []struct{ library, user, why string }{
 	{"github.com/creack/pty", "executor/job", "a terminal lasts as long as its job"},
 	{"github.com/charmbracelet/x/vt", "executor/job/screen", "it is fed what jobs print, so its panics must be caught"},
 	{"github.com/mark3labs/mcp-go", "gateway/bridge", "tools know nothing of MCP"},
+	{"github.com/go-rod/rod", "executor/browser", "one package checks what a browser says"},
 }
 
 // deciders judge authority. Mechanisms, which are the executor's other packages, must not ask them.

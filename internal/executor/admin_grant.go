@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"paddock/internal/executor/browser"
 	"paddock/internal/executor/egress"
 	"paddock/internal/executor/grant"
 	"paddock/internal/executor/registry"
@@ -74,6 +75,8 @@ func canonicalise(ws *pb.Workspace, kind pb.GrantKind, values []string) (err err
 		if to, err = egress.ParseDestination(values[0]); err == nil {
 			values[0], err = to.String(), egress.Check(ws.GetSettings(), to)
 		}
+	case pb.GrantKind_GRANT_KIND_BROWSER_ATTACH:
+		values[0], err = browser.CanonicalEndpoint(values[0])
 	case pb.GrantKind_GRANT_KIND_TOOL:
 		if _, err = tool.Named(values[0]); err == nil {
 			err = hash(1, "approve the call's request, or allow the tool with `adminctl workspace set DIR --allow TOOL`")

@@ -23,6 +23,7 @@ import (
 	"paddock/internal/executor/alert"
 	"paddock/internal/executor/audit"
 	"paddock/internal/executor/auth"
+	"paddock/internal/executor/browser"
 	"paddock/internal/executor/egress"
 	"paddock/internal/executor/grant"
 	"paddock/internal/executor/issuer"
@@ -71,6 +72,7 @@ type executor struct {
 	schedules  *schedule.Book
 	notes      *notes.Service
 	sites      *site.Sites
+	browsers   browser.Pool
 
 	activity    activity
 	rules       ruleSets

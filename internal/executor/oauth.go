@@ -134,6 +134,7 @@ func (e *executor) connectionEnded(connection *pb.Connection, why *fault.Error) 
 func (e *executor) endCaller(id string, why *fault.Error) {
 	e.schedules.RemoveAll(func(s *pb.Schedule) bool { return s.GetCaller() == id })
 	wait := e.jobs.EndAll(func(j *pb.Job) bool { return j.GetCaller() == id }, pb.JobState_JOB_STATE_STOPPED, why.Message)
+	e.endBrowsers(id, why)
 	e.grants.Sweep(time.Now(), func(_, caller string) bool { return caller != id })
 	wait()
 }

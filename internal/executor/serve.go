@@ -54,6 +54,7 @@ func (e *executor) withTools(server *grpc.Server) *grpc.Server {
 	pb.RegisterStateServiceServer(server, e.notes)
 	pb.RegisterGitServiceServer(server, repo.Service{Operator: e.operator()})
 	pb.RegisterRemoteServiceServer(server, e.remotes())
+	pb.RegisterBrowserServiceServer(server, e.browsing())
 	return server
 }
 
@@ -97,10 +98,11 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 			e.endExpired(now, expired)
 			e.sweepGrants(now)
 			e.sweepConnections(now)
+			e.browsers.Sweep(now)
 			e.sites.CloseIdle(idleSite)
 			e.runSchedules(now)
 			if e.onDemand {
-				e.activity.stopIfIdle(idleExit, func() int { return e.jobs.Running() + e.waitingSchedules(now) })
+				e.activity.stopIfIdle(idleExit, func() int { return e.jobs.Running() + e.waitingSchedules(now) + e.runningBrowsers() })
 			}
 			if now.Sub(pruned) > time.Hour {
 				pruned = now

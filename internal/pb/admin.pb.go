@@ -4192,7 +4192,7 @@ var File_paddock_v1_admin_proto protoreflect.FileDescriptor
 const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/admin.proto\x12\n" +
-	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x19paddock/v1/schedule.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
+	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x18paddock/v1/browser.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x19paddock/v1/schedule.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
 	"\x10GetStatusRequest\"\x9d\x04\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x10\n" +
@@ -4480,7 +4480,7 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tHEALTH_OK\x10\x01\x12\x12\n" +
 	"\x0eHEALTH_WARNING\x10\x02\x12\x11\n" +
-	"\rHEALTH_FAILED\x10\x032\xc4\x18\n" +
+	"\rHEALTH_FAILED\x10\x032\x9d\x19\n" +
 	"\fAdminService\x12N\n" +
 	"\tGetStatus\x12\x1c.paddock.v1.GetStatusRequest\x1a\x1d.paddock.v1.GetStatusResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
 	"\bDiagnose\x12\x1b.paddock.v1.DiagnoseRequest\x1a\x1c.paddock.v1.DiagnoseResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
@@ -4494,7 +4494,8 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x0eListWorkspaces\x12!.paddock.v1.ListWorkspacesRequest\x1a\".paddock.v1.ListWorkspacesResponse\"\x04\xc8\xf3\x18\x01\x12W\n" +
 	"\fGetWorkspace\x12\x1f.paddock.v1.GetWorkspaceRequest\x1a .paddock.v1.GetWorkspaceResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
 	"\vExplainPath\x12\x1e.paddock.v1.ExplainPathRequest\x1a\x1f.paddock.v1.ExplainPathResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
-	"\vReleaseFile\x12\x1e.paddock.v1.ReleaseFileRequest\x1a\x1f.paddock.v1.ReleaseFileResponse\"\x04\xc8\xf3\x18\x03\x12K\n" +
+	"\vReleaseFile\x12\x1e.paddock.v1.ReleaseFileRequest\x1a\x1f.paddock.v1.ReleaseFileResponse\"\x04\xc8\xf3\x18\x03\x12W\n" +
+	"\fLoginBrowser\x12\x1f.paddock.v1.LoginBrowserRequest\x1a .paddock.v1.LoginBrowserResponse\"\x04\xc8\xf3\x18\x03\x12K\n" +
 	"\bAddGrant\x12\x1b.paddock.v1.AddGrantRequest\x1a\x1c.paddock.v1.AddGrantResponse\"\x04\xc8\xf3\x18\x03\x12Q\n" +
 	"\n" +
 	"ListGrants\x12\x1d.paddock.v1.ListGrantsRequest\x1a\x1e.paddock.v1.ListGrantsResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
@@ -4633,6 +4634,8 @@ var file_paddock_v1_admin_proto_goTypes = []any{
 	(*Job)(nil),                          // 94: paddock.v1.Job
 	(*Schedule)(nil),                     // 95: paddock.v1.Schedule
 	(*AuditEntry)(nil),                   // 96: paddock.v1.AuditEntry
+	(*LoginBrowserRequest)(nil),          // 97: paddock.v1.LoginBrowserRequest
+	(*LoginBrowserResponse)(nil),         // 98: paddock.v1.LoginBrowserResponse
 }
 var file_paddock_v1_admin_proto_depIdxs = []int32{
 	78, // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
@@ -4699,67 +4702,69 @@ var file_paddock_v1_admin_proto_depIdxs = []int32{
 	23, // 61: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
 	25, // 62: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
 	27, // 63: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
-	29, // 64: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
-	31, // 65: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
-	33, // 66: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
-	35, // 67: paddock.v1.AdminService.ListRequests:input_type -> paddock.v1.ListRequestsRequest
-	37, // 68: paddock.v1.AdminService.Approve:input_type -> paddock.v1.ApproveRequest
-	39, // 69: paddock.v1.AdminService.Deny:input_type -> paddock.v1.DenyRequest
-	41, // 70: paddock.v1.AdminService.CreatePairing:input_type -> paddock.v1.CreatePairingRequest
-	43, // 71: paddock.v1.AdminService.ListConnections:input_type -> paddock.v1.ListConnectionsRequest
-	45, // 72: paddock.v1.AdminService.RevokeConnection:input_type -> paddock.v1.RevokeConnectionRequest
-	47, // 73: paddock.v1.AdminService.GetRemoteSettings:input_type -> paddock.v1.GetRemoteSettingsRequest
-	49, // 74: paddock.v1.AdminService.UpdateRemoteSettings:input_type -> paddock.v1.UpdateRemoteSettingsRequest
-	51, // 75: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
-	53, // 76: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
-	56, // 77: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
-	58, // 78: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
-	60, // 79: paddock.v1.AdminService.WatchTerminal:input_type -> paddock.v1.WatchTerminalRequest
-	62, // 80: paddock.v1.AdminService.TakeTerminal:input_type -> paddock.v1.TakeTerminalRequest
-	64, // 81: paddock.v1.AdminService.UseTerminal:input_type -> paddock.v1.UseTerminalRequest
-	66, // 82: paddock.v1.AdminService.ListSchedules:input_type -> paddock.v1.ListSchedulesRequest
-	68, // 83: paddock.v1.AdminService.RemoveSchedule:input_type -> paddock.v1.RemoveScheduleRequest
-	70, // 84: paddock.v1.AdminService.ResumeSchedule:input_type -> paddock.v1.ResumeScheduleRequest
-	73, // 85: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
-	75, // 86: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
-	2,  // 87: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
-	4,  // 88: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
-	7,  // 89: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
-	9,  // 90: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
-	11, // 91: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
-	13, // 92: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
-	16, // 93: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
-	18, // 94: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
-	20, // 95: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
-	22, // 96: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
-	24, // 97: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
-	26, // 98: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
-	28, // 99: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
-	30, // 100: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
-	32, // 101: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
-	34, // 102: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
-	36, // 103: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
-	38, // 104: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
-	40, // 105: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
-	42, // 106: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
-	44, // 107: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
-	46, // 108: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
-	48, // 109: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
-	50, // 110: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
-	52, // 111: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
-	54, // 112: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
-	57, // 113: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
-	59, // 114: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
-	61, // 115: paddock.v1.AdminService.WatchTerminal:output_type -> paddock.v1.WatchTerminalResponse
-	63, // 116: paddock.v1.AdminService.TakeTerminal:output_type -> paddock.v1.TakeTerminalResponse
-	65, // 117: paddock.v1.AdminService.UseTerminal:output_type -> paddock.v1.UseTerminalResponse
-	67, // 118: paddock.v1.AdminService.ListSchedules:output_type -> paddock.v1.ListSchedulesResponse
-	69, // 119: paddock.v1.AdminService.RemoveSchedule:output_type -> paddock.v1.RemoveScheduleResponse
-	71, // 120: paddock.v1.AdminService.ResumeSchedule:output_type -> paddock.v1.ResumeScheduleResponse
-	74, // 121: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
-	76, // 122: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
-	87, // [87:123] is the sub-list for method output_type
-	51, // [51:87] is the sub-list for method input_type
+	97, // 64: paddock.v1.AdminService.LoginBrowser:input_type -> paddock.v1.LoginBrowserRequest
+	29, // 65: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
+	31, // 66: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
+	33, // 67: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
+	35, // 68: paddock.v1.AdminService.ListRequests:input_type -> paddock.v1.ListRequestsRequest
+	37, // 69: paddock.v1.AdminService.Approve:input_type -> paddock.v1.ApproveRequest
+	39, // 70: paddock.v1.AdminService.Deny:input_type -> paddock.v1.DenyRequest
+	41, // 71: paddock.v1.AdminService.CreatePairing:input_type -> paddock.v1.CreatePairingRequest
+	43, // 72: paddock.v1.AdminService.ListConnections:input_type -> paddock.v1.ListConnectionsRequest
+	45, // 73: paddock.v1.AdminService.RevokeConnection:input_type -> paddock.v1.RevokeConnectionRequest
+	47, // 74: paddock.v1.AdminService.GetRemoteSettings:input_type -> paddock.v1.GetRemoteSettingsRequest
+	49, // 75: paddock.v1.AdminService.UpdateRemoteSettings:input_type -> paddock.v1.UpdateRemoteSettingsRequest
+	51, // 76: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
+	53, // 77: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
+	56, // 78: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
+	58, // 79: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
+	60, // 80: paddock.v1.AdminService.WatchTerminal:input_type -> paddock.v1.WatchTerminalRequest
+	62, // 81: paddock.v1.AdminService.TakeTerminal:input_type -> paddock.v1.TakeTerminalRequest
+	64, // 82: paddock.v1.AdminService.UseTerminal:input_type -> paddock.v1.UseTerminalRequest
+	66, // 83: paddock.v1.AdminService.ListSchedules:input_type -> paddock.v1.ListSchedulesRequest
+	68, // 84: paddock.v1.AdminService.RemoveSchedule:input_type -> paddock.v1.RemoveScheduleRequest
+	70, // 85: paddock.v1.AdminService.ResumeSchedule:input_type -> paddock.v1.ResumeScheduleRequest
+	73, // 86: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
+	75, // 87: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
+	2,  // 88: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
+	4,  // 89: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
+	7,  // 90: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
+	9,  // 91: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
+	11, // 92: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
+	13, // 93: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
+	16, // 94: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
+	18, // 95: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
+	20, // 96: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
+	22, // 97: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
+	24, // 98: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
+	26, // 99: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
+	28, // 100: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
+	98, // 101: paddock.v1.AdminService.LoginBrowser:output_type -> paddock.v1.LoginBrowserResponse
+	30, // 102: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
+	32, // 103: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
+	34, // 104: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
+	36, // 105: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
+	38, // 106: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
+	40, // 107: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
+	42, // 108: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
+	44, // 109: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
+	46, // 110: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
+	48, // 111: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
+	50, // 112: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
+	52, // 113: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
+	54, // 114: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
+	57, // 115: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
+	59, // 116: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
+	61, // 117: paddock.v1.AdminService.WatchTerminal:output_type -> paddock.v1.WatchTerminalResponse
+	63, // 118: paddock.v1.AdminService.TakeTerminal:output_type -> paddock.v1.TakeTerminalResponse
+	65, // 119: paddock.v1.AdminService.UseTerminal:output_type -> paddock.v1.UseTerminalResponse
+	67, // 120: paddock.v1.AdminService.ListSchedules:output_type -> paddock.v1.ListSchedulesResponse
+	69, // 121: paddock.v1.AdminService.RemoveSchedule:output_type -> paddock.v1.RemoveScheduleResponse
+	71, // 122: paddock.v1.AdminService.ResumeSchedule:output_type -> paddock.v1.ResumeScheduleResponse
+	74, // 123: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
+	76, // 124: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
+	88, // [88:125] is the sub-list for method output_type
+	51, // [51:88] is the sub-list for method input_type
 	51, // [51:51] is the sub-list for extension type_name
 	51, // [51:51] is the sub-list for extension extendee
 	0,  // [0:51] is the sub-list for field type_name
@@ -4771,6 +4776,7 @@ func file_paddock_v1_admin_proto_init() {
 		return
 	}
 	file_paddock_v1_audit_proto_init()
+	file_paddock_v1_browser_proto_init()
 	file_paddock_v1_grant_proto_init()
 	file_paddock_v1_guard_proto_init()
 	file_paddock_v1_job_proto_init()

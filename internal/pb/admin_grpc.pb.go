@@ -32,6 +32,7 @@ const (
 	AdminService_GetWorkspace_FullMethodName         = "/paddock.v1.AdminService/GetWorkspace"
 	AdminService_ExplainPath_FullMethodName          = "/paddock.v1.AdminService/ExplainPath"
 	AdminService_ReleaseFile_FullMethodName          = "/paddock.v1.AdminService/ReleaseFile"
+	AdminService_LoginBrowser_FullMethodName         = "/paddock.v1.AdminService/LoginBrowser"
 	AdminService_AddGrant_FullMethodName             = "/paddock.v1.AdminService/AddGrant"
 	AdminService_ListGrants_FullMethodName           = "/paddock.v1.AdminService/ListGrants"
 	AdminService_RevokeGrant_FullMethodName          = "/paddock.v1.AdminService/RevokeGrant"
@@ -83,6 +84,8 @@ type AdminServiceClient interface {
 	ExplainPath(ctx context.Context, in *ExplainPathRequest, opts ...grpc.CallOption) (*ExplainPathResponse, error)
 	// Puts a quarantined file back.
 	ReleaseFile(ctx context.Context, in *ReleaseFileRequest, opts ...grpc.CallOption) (*ReleaseFileResponse, error)
+	// Shows the workspace's lasting browser profile, and returns when its last window closes.
+	LoginBrowser(ctx context.Context, in *LoginBrowserRequest, opts ...grpc.CallOption) (*LoginBrowserResponse, error)
 	AddGrant(ctx context.Context, in *AddGrantRequest, opts ...grpc.CallOption) (*AddGrantResponse, error)
 	// Lists those that can still be used, or that something running relies on.
 	ListGrants(ctx context.Context, in *ListGrantsRequest, opts ...grpc.CallOption) (*ListGrantsResponse, error)
@@ -251,6 +254,16 @@ func (c *adminServiceClient) ReleaseFile(ctx context.Context, in *ReleaseFileReq
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReleaseFileResponse)
 	err := c.cc.Invoke(ctx, AdminService_ReleaseFile_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) LoginBrowser(ctx context.Context, in *LoginBrowserRequest, opts ...grpc.CallOption) (*LoginBrowserResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LoginBrowserResponse)
+	err := c.cc.Invoke(ctx, AdminService_LoginBrowser_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -513,6 +526,8 @@ type AdminServiceServer interface {
 	ExplainPath(context.Context, *ExplainPathRequest) (*ExplainPathResponse, error)
 	// Puts a quarantined file back.
 	ReleaseFile(context.Context, *ReleaseFileRequest) (*ReleaseFileResponse, error)
+	// Shows the workspace's lasting browser profile, and returns when its last window closes.
+	LoginBrowser(context.Context, *LoginBrowserRequest) (*LoginBrowserResponse, error)
 	AddGrant(context.Context, *AddGrantRequest) (*AddGrantResponse, error)
 	// Lists those that can still be used, or that something running relies on.
 	ListGrants(context.Context, *ListGrantsRequest) (*ListGrantsResponse, error)
@@ -594,6 +609,9 @@ func (UnimplementedAdminServiceServer) ExplainPath(context.Context, *ExplainPath
 }
 func (UnimplementedAdminServiceServer) ReleaseFile(context.Context, *ReleaseFileRequest) (*ReleaseFileResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReleaseFile not implemented")
+}
+func (UnimplementedAdminServiceServer) LoginBrowser(context.Context, *LoginBrowserRequest) (*LoginBrowserResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LoginBrowser not implemented")
 }
 func (UnimplementedAdminServiceServer) AddGrant(context.Context, *AddGrantRequest) (*AddGrantResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddGrant not implemented")
@@ -914,6 +932,24 @@ func _AdminService_ReleaseFile_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServiceServer).ReleaseFile(ctx, req.(*ReleaseFileRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_LoginBrowser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LoginBrowserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).LoginBrowser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_LoginBrowser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).LoginBrowser(ctx, req.(*LoginBrowserRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1390,6 +1426,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReleaseFile",
 			Handler:    _AdminService_ReleaseFile_Handler,
+		},
+		{
+			MethodName: "LoginBrowser",
+			Handler:    _AdminService_LoginBrowser_Handler,
 		},
 		{
 			MethodName: "AddGrant",

@@ -40,6 +40,10 @@ const (
 	GrantKind_GRANT_KIND_NETWORK GrantKind = 5
 	// No parameter. On macOS, a job may use every port of the host's loopback.
 	GrantKind_GRANT_KIND_LOOPBACK GrantKind = 6
+	// No parameter. One use is one start of the browser with the workspace's lasting profile.
+	GrantKind_GRANT_KIND_BROWSER_PROFILE GrantKind = 7
+	// endpoint (the loopback ADDRESS:PORT of the operator's own browser's DevTools)
+	GrantKind_GRANT_KIND_BROWSER_ATTACH GrantKind = 8
 )
 
 // Enum value maps for GrantKind.
@@ -52,15 +56,19 @@ var (
 		4: "GRANT_KIND_TOOL",
 		5: "GRANT_KIND_NETWORK",
 		6: "GRANT_KIND_LOOPBACK",
+		7: "GRANT_KIND_BROWSER_PROFILE",
+		8: "GRANT_KIND_BROWSER_ATTACH",
 	}
 	GrantKind_value = map[string]int32{
-		"GRANT_KIND_UNSPECIFIED": 0,
-		"GRANT_KIND_GIT_PUSH":    1,
-		"GRANT_KIND_GIT_FETCH":   2,
-		"GRANT_KIND_SSH":         3,
-		"GRANT_KIND_TOOL":        4,
-		"GRANT_KIND_NETWORK":     5,
-		"GRANT_KIND_LOOPBACK":    6,
+		"GRANT_KIND_UNSPECIFIED":     0,
+		"GRANT_KIND_GIT_PUSH":        1,
+		"GRANT_KIND_GIT_FETCH":       2,
+		"GRANT_KIND_SSH":             3,
+		"GRANT_KIND_TOOL":            4,
+		"GRANT_KIND_NETWORK":         5,
+		"GRANT_KIND_LOOPBACK":        6,
+		"GRANT_KIND_BROWSER_PROFILE": 7,
+		"GRANT_KIND_BROWSER_ATTACH":  8,
 	}
 )
 
@@ -467,7 +475,7 @@ const file_paddock_v1_grant_proto_rawDesc = "" +
 	"\aexpires\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x14\n" +
 	"\x05asked\x18\n" +
 	" \x01(\rR\x05asked\x12\x16\n" +
-	"\x06denied\x18\v \x01(\bR\x06denied*\xba\x01\n" +
+	"\x06denied\x18\v \x01(\bR\x06denied*\xf9\x01\n" +
 	"\tGrantKind\x12\x1a\n" +
 	"\x16GRANT_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13GRANT_KIND_GIT_PUSH\x10\x01\x12\x18\n" +
@@ -475,7 +483,9 @@ const file_paddock_v1_grant_proto_rawDesc = "" +
 	"\x0eGRANT_KIND_SSH\x10\x03\x12\x13\n" +
 	"\x0fGRANT_KIND_TOOL\x10\x04\x12\x16\n" +
 	"\x12GRANT_KIND_NETWORK\x10\x05\x12\x17\n" +
-	"\x13GRANT_KIND_LOOPBACK\x10\x06\x1a\x04\xc0\xf3\x18\x01B\x15Z\x13paddock/internal/pbb\x06proto3"
+	"\x13GRANT_KIND_LOOPBACK\x10\x06\x12\x1e\n" +
+	"\x1aGRANT_KIND_BROWSER_PROFILE\x10\a\x12\x1d\n" +
+	"\x19GRANT_KIND_BROWSER_ATTACH\x10\b\x1a\x04\xc0\xf3\x18\x01B\x15Z\x13paddock/internal/pbb\x06proto3"
 
 var (
 	file_paddock_v1_grant_proto_rawDescOnce sync.Once

@@ -33,6 +33,7 @@ type Network struct {
 	rules    *policy
 	wanted   []forward
 	boxes    []*attached
+	browsers []*Proxy
 	forwards map[forward]func()
 }
 
@@ -95,6 +96,9 @@ func (n *Network) Refresh() {
 	for _, a := range n.boxes {
 		a.proxy.update(n.rules)
 		closeUnwanted(a.ports, n.ports())
+	}
+	for _, p := range n.browsers {
+		p.update(n.rules)
 	}
 	n.open() // The next job is told what failed.
 }

@@ -92,6 +92,8 @@ type route struct {
 	to   Destination
 	addr netip.Addr
 	own  interfaces
+	// inside is set, and addr is not, if it leads to a server of the workspace's own jobs.
+	inside bool
 }
 
 // grant is what must be granted for the route's address, if the settings do not allow it.

@@ -118,6 +118,9 @@ func (s *Session) acquire(to Destination, why string) error {
 	}
 	request := need(to)
 	request.Summary = func(context.Context) ([]string, error) {
+		if s.browsing != nil {
+			return []string{"let the browser connect to " + to.String(), "refused because " + why, "a page could send there anything that the caller can read"}, nil
+		}
 		return []string{"let a job connect to " + to.String(), "refused because " + why, "the job could send there anything that it can read"}, nil
 	}
 	hold, err := s.grants.Ask(s.ctx, request)

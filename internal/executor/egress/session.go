@@ -20,6 +20,8 @@ type Session struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	web    func() *httputil.ReverseProxy
+	// browsing is set if the job is a browser.
+	browsing *Browsing
 
 	// asking lets one connection at a time ask for a grant, so that the job uses it once.
 	asking sync.Mutex
@@ -72,11 +74,11 @@ func (s *Session) connect(ctx context.Context, to Destination) (_ *link, err err
 	defer stop()
 	defer context.AfterFunc(linkCtx, stop)()
 
-	routes, err := s.admit(ctx, to)
-	if err != nil {
-		return nil, err
+	dial := s.dial
+	if s.browsing != nil {
+		dial = s.browsing.dial
 	}
-	conn, taken, err := s.proxy.machine.dialFirst(ctx, routes)
+	conn, taken, err := dial(ctx, to)
 	if err != nil {
 		return nil, err
 	}
@@ -95,6 +97,14 @@ func (s *Session) connect(ctx context.Context, to Destination) (_ *link, err err
 		return nil, fault.New(fault.Denied, "access to %s ended while it was being dialled", to)
 	}
 	return l, nil
+}
+
+func (s *Session) dial(ctx context.Context, to Destination) (net.Conn, route, error) {
+	routes, err := s.admit(ctx, to)
+	if err != nil {
+		return nil, route{}, err
+	}
+	return s.proxy.machine.dialFirst(ctx, routes)
 }
 
 // admit returns the routes to a destination that may be dialled.
@@ -148,6 +158,9 @@ func (s *Session) permitted(routes []route) []route {
 
 // permits needs s.mu held.
 func (s *Session) permits(r route) bool {
+	if r.inside {
+		return s.proxy.policy.Load().forbid(r.to) == nil
+	}
 	needs, err := s.proxy.policy.Load().judge(r)
 	return err == nil && ownPorts.forbid(r) == nil && !slices.ContainsFunc(needs, func(need Destination) bool { return !s.held[need] })
 }

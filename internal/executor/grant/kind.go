@@ -19,6 +19,9 @@ var keys = map[pb.GrantKind][]string{
 	pb.GrantKind_GRANT_KIND_TOOL:      {"tool", "call"},
 	pb.GrantKind_GRANT_KIND_NETWORK:   {"host"},
 	pb.GrantKind_GRANT_KIND_LOOPBACK:  {},
+
+	pb.GrantKind_GRANT_KIND_BROWSER_PROFILE: {},
+	pb.GrantKind_GRANT_KIND_BROWSER_ATTACH:  {"endpoint"},
 }
 
 const (

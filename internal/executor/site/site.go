@@ -126,7 +126,7 @@ func (s *Site) Release() { s.users.Done() }
 
 // Bind returns a context that also ends when the site closes, with the reason as its cause.
 func (s *Site) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, siteKey{}, s))
 	stop := context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })
 	return ctx, func() {
 		stop()

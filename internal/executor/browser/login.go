@@ -1,0 +1,54 @@
+package browser
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/go-rod/rod/lib/proto"
+)
+
+// sessionCookieLife is how long a lasting profile keeps a cookie that would end with the browser.
+const sessionCookieLife = 14 * 24 * time.Hour
+
+// Show opens a window at a checked URL, and closes the browser when the last window or ctx has ended.
+// It returns the hosts that pages were refused.
+func (b *Browser) Show(ctx context.Context, address string) (blocked []string, err error) {
+	defer b.Close()
+	t, err := b.NewTab(ctx)
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		// A page that fails to load says so itself. Back must not lead to the blank one.
+		if t.navigate(ctx, address) == nil {
+			b.conn.post(t.session, proto.PageResetNavigationHistory{})
+		}
+	}()
+	const forEver = 1000 * time.Hour
+	b.await(ctx, time.Now().Add(forEver), func() bool { return len(b.tabs) == 0 })
+	// Quitting is as good as closing the window.
+	if err := context.Cause(b.ctx); err != nil && !errors.Is(err, errGone) {
+		return nil, err
+	}
+	return b.traffic.denied(), nil
+}
+
+// keepSessionCookies gives them an expiry, since many sites keep a login in nothing else.
+func (b *Browser) keepSessionCookies(ctx context.Context) {
+	root := b.conn.on(ctx, "")
+	all, err := proto.StorageGetCookies{}.Call(root)
+	if err != nil {
+		return
+	}
+	for _, c := range all.Cookies {
+		if c != nil && c.Session {
+			// One at a time, or one that is refused would take the rest with it.
+			_ = proto.StorageSetCookies{Cookies: []*proto.NetworkCookieParam{{
+				Name: c.Name, Value: c.Value, Domain: c.Domain, Path: c.Path, Secure: c.Secure, HTTPOnly: c.HTTPOnly, SameSite: c.SameSite,
+				Priority: c.Priority, SourceScheme: c.SourceScheme, SourcePort: &c.SourcePort, PartitionKey: c.PartitionKey,
+				Expires: proto.TimeSinceEpoch(time.Now().Add(sessionCookieLife).Unix()),
+			}}}.Call(root)
+		}
+	}
+}
