@@ -63,6 +63,17 @@ if [ "$purpose" = test ]; then
 		missing="$missing python3-venv"
 	fi
 fi
+if [ "$purpose" != run ] && [ "$(uname)" = Linux ]; then
+	command -v google-chrome >/dev/null || need chromium chromium
+	case $purpose:$manager in
+	test:apt-get | test:apk) need Xvfb xvfb ;;
+	test:pacman) need Xvfb xorg-server-xvfb ;;
+	test:*) need Xvfb xorg-x11-server-Xvfb ;;
+	esac
+fi
+if [ "$purpose" = test ] && [ "$manager" = brew ] && [ ! -d "/Applications/Google Chrome.app" ] && [ ! -d /Applications/Chromium.app ]; then
+	missing="$missing google-chrome"
+fi
 if [ "$purpose" = bench ]; then need rg ripgrep; fi
 
 if [ -n "$missing" ]; then

@@ -142,7 +142,7 @@ func TestEachCommandWidensOnlyWithThePassphrase(t *testing.T) {
 	o.narrows(allowed, "workspace", "remove", "inner")
 	o.widens(allowed, "workspace", "add", "--scratch", "--network", "public")
 	for _, grant := range []string{
-		"ssh host=box.test", "network host=a.test:443", "loopback", "git-fetch url=https://a.test/r.git",
+		"ssh host=box.test", "network host=a.test:443", "loopback", "browser-profile", "browser-attach endpoint=127.0.0.1:9222", "git-fetch url=https://a.test/r.git",
 		"git-push url=https://a.test/r.git branch=main commit=" + strings.Repeat("a", 40),
 	} {
 		o.widens(allowed, append([]string{"grant", "add", "--workspace", o.Workspace}, strings.Fields(grant)...)...)
@@ -161,6 +161,8 @@ func TestEachCommandWidensOnlyWithThePassphrase(t *testing.T) {
 	o.Admin("connect", "--workspace", o.Workspace, o.right)
 	o.widens(func(r *rig.Rig) string { return r.Admin("gateway", "show") }, "gateway", "set", "--add-redirect-host", "a.test")
 	c.OK(&pb.ManageSchedulesRequest{Action: pb.ScheduleAction_SCHEDULE_ACTION_ADD, Command: "true", Every: "1h"})
+	o.Env = append(o.Env, "DISPLAY=unused")
+	o.AdminFails("passphrase is needed", "browser", "login", o.Workspace)
 	o.narrows(allowed, "kill")
 	o.widens(allowed, "resume")
 	schedules := func(r *rig.Rig) string { return r.Admin("schedule", "list") }
