@@ -29,7 +29,8 @@ func (t *Tab) Capture(ctx context.Context, ref, selector string, tile int, until
 func (t *Tab) capture(ctx context.Context, g target, tile int, until time.Time, reply *pb.CapturePageResponse) error {
 	var box rect
 	if g != (target{}) {
-		err := t.when(ctx, g, until, func(e element) error {
+		// A picture is of the page as it is, so a mistaken selector need not cost the whole wait.
+		err := t.when(ctx, g, earlier(until, time.Now().Add(duePatience)), func(e element) error {
 			a, err := e.ask(ctx, "box", query{Ref: e.ref})
 			if err == nil {
 				box, err = e.lift(ctx, a.rect)
