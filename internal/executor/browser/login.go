@@ -2,6 +2,7 @@ package browser
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -19,12 +20,12 @@ func (b *Browser) Show(ctx context.Context, address string) (blocked []string, e
 	if err != nil {
 		return nil, err
 	}
-	go func() {
-		// A page that fails to load says so itself. Back must not lead to the blank one.
-		if t.navigate(ctx, address) == nil {
-			b.conn.post(t.session, proto.PageResetNavigationHistory{})
-		}
-	}()
+	quoted, err := json.Marshal(address)
+	if err != nil {
+		return nil, err
+	}
+	// Unlike Page.navigate, this leaves no blank page for Back to lead to.
+	b.conn.post(t.session, proto.RuntimeEvaluate{Expression: "location.replace(" + string(quoted) + ")"})
 	const forEver = 1000 * time.Hour
 	b.await(ctx, time.Now().Add(forEver), func() bool { return len(b.tabs) == 0 })
 	// Quitting is as good as closing the window.
