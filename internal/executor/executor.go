@@ -23,6 +23,7 @@ import (
 	"paddock/internal/executor/alert"
 	"paddock/internal/executor/audit"
 	"paddock/internal/executor/auth"
+	"paddock/internal/executor/browser"
 	"paddock/internal/executor/contract"
 	"paddock/internal/executor/egress"
 	"paddock/internal/executor/grant"
@@ -76,6 +77,7 @@ type executor struct {
 	contracts  *contract.Book
 	signer     signer
 	sites      *site.Sites
+	browsers   browser.Pool
 
 	activity    activity
 	rules       ruleSets

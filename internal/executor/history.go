@@ -11,7 +11,6 @@ import (
 	"paddock/internal/executor/audit"
 	"paddock/internal/executor/history"
 	"paddock/internal/executor/ident"
-	"paddock/internal/executor/policy"
 	"paddock/internal/executor/site"
 	"paddock/internal/executor/tools/changes"
 	"paddock/internal/fault"
@@ -25,9 +24,9 @@ const (
 	diffFileBytes = 1 << 20
 )
 
-// recorded runs a file tool's handler so that history has what it changes.
+// recorded runs a handler so that history has what it changes through the file layer, as a browser's download does too.
 func recorded(ctx context.Context, p *passage, handler func(context.Context) (proto.Message, error)) (proto.Message, error) {
-	if access, onFiles := policy.AccessOf(p.tool); !onFiles || access != policy.Write {
+	if p.call.History == nil {
 		return handler(ctx)
 	}
 	ctx, recorder := p.call.History.Record(ctx, p.call.Origin)

@@ -126,6 +126,8 @@ func (c *Contract) MayUse(kind pb.GrantKind, values []string) error {
 	switch kind {
 	case pb.GrantKind_GRANT_KIND_GIT_PUSH:
 		return c.mayPush(values[1])
+	case pb.GrantKind_GRANT_KIND_BROWSER_ATTACH:
+		return refuse("could not bind the operator's own browser")
 	case pb.GrantKind_GRANT_KIND_LOOPBACK:
 		if !c.anyHost() {
 			return refuse("could not bind a job that has all of the loopback")
@@ -144,10 +146,10 @@ func (c *Contract) mayPush(branch string) error {
 
 func (c *Contract) anyHost() bool { return slices.Contains(c.GetHosts(), anyHost) }
 
-// Bounds is what its jobs may reach, at most. It is nil if the workspace alone decides.
+// Bounds is what its jobs and pages may reach, at most.
 func (c *Contract) Bounds() *egress.Bounds {
-	if c.anyHost() {
-		return nil
+	return &egress.Bounds{
+		ID: c.Hash, Any: c.anyHost(), Allow: c.hosts,
+		Refuse: func(to egress.Destination) error { return refuse("does not allow %s (network.allow)", to) },
 	}
-	return &egress.Bounds{Allow: c.hosts, Refuse: func(to egress.Destination) error { return refuse("does not allow %s (network.allow)", to) }}
 }

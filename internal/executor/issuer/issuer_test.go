@@ -63,7 +63,7 @@ func (f *fixture) register() string {
 }
 
 func (f *fixture) pair() string {
-	pairing, err := f.Pair([]string{"w"}, []pb.Scope{pb.Scope_SCOPE_READ}, f.v.Now)
+	pairing, err := f.Pair([]string{"w"}, []pb.Scope{pb.Scope_SCOPE_READ}, "", f.v.Now)
 	f.must(err)
 	return pairing.GetCode()
 }

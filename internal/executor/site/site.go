@@ -41,7 +41,7 @@ type Site struct {
 
 	network network
 	head    head
-	// soundTerms has the ids of the terms that CheckTerms has passed.
+	// soundTerms has the Terms that CheckTerms has passed, by their id.
 	soundTerms sync.Map
 
 	// mu orders the masks that reach a sandbox, so that an older set never follows a newer one.
@@ -132,7 +132,7 @@ func (s *Site) Release() { s.users.Done() }
 
 // Bind returns a context that also ends when the site closes, with the reason as its cause.
 func (s *Site) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, siteKey{}, s))
 	stop := context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })
 	return ctx, func() {
 		stop()

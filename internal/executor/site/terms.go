@@ -38,7 +38,7 @@ func (s *Site) CheckTerms(ctx context.Context, terms Terms) error {
 	if err := s.Guard.CheckFence(ctx, terms.Fence); err != nil {
 		return err
 	}
-	s.soundTerms.Store(terms.ID, true)
+	s.soundTerms.Store(terms.ID, terms)
 	return nil
 }
 
