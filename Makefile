@@ -15,6 +15,7 @@ GENERATED := proto internal/pb internal/tool/tools.json docs/tools.md internal/e
 build:
 	$(BUILD) -o bin/paddock-executor ./cmd/executor
 	$(BUILD) -o bin/paddock-gateway ./cmd/gateway
+	$(BUILD) -o bin/paddock-desktopd ./cmd/desktopd
 	$(BUILD) -o bin/adminctl ./cmd/adminctl
 
 # WORKSPACE reaches the shell as a variable, so that no character in it is syntax.

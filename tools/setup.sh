@@ -64,6 +64,23 @@ if [ "$purpose" = test ]; then
 	fi
 fi
 if [ "$purpose" = bench ]; then need rg ripgrep; fi
+if [ "$(uname)" = Linux ] && { [ "$purpose" = test ] || [ "$purpose" = bench ]; }; then
+	case $manager in
+	apt-get) xvfb=xvfb gtk_demos=gtk-3-examples python_gtk="python3-gi gir1.2-gtk-3.0 gir1.2-gtk-4.0" ;;
+	dnf) xvfb=xorg-x11-server-Xvfb gtk_demos=gtk3-devel python_gtk="python3-gobject gtk4" ;;
+	zypper) xvfb=xorg-x11-server-Xvfb gtk_demos=gtk3-devel python_gtk="python3-gobject-Gdk typelib-1_0-Gtk-4_0" ;;
+	pacman) xvfb=xorg-server-xvfb gtk_demos=gtk3-demos python_gtk="python-gobject gtk4" ;;
+	*) xvfb=xvfb gtk_demos=gtk+3.0-demo python_gtk="py3-gobject3 gtk4.0" ;;
+	esac
+	need Xvfb $xvfb
+	need openbox openbox
+	need dbus-daemon dbus
+	need zenity zenity
+	need xclip xclip
+	need gtk3-widget-factory $gtk_demos
+	[ -e /usr/share/dbus-1/services/org.a11y.Bus.service ] || missing="$missing at-spi2-core"
+	/usr/bin/python3 -c 'import gi; assert {"3.0", "4.0"} <= set(gi.Repository.get_default().enumerate_versions("Gtk"))' 2>/dev/null || missing="$missing $python_gtk"
+fi
 
 if [ -n "$missing" ]; then
 	if [ -z "$manager" ]; then

@@ -21,7 +21,10 @@ const grantKinds = `Kinds and their parameters:
   ssh        host=HOST
   network    host=HOST:PORT
   loopback   none; on macOS, every port of this machine's loopback
-  tool       tool=NAME call=DIGEST; one call that an ask rule holds`
+  tool       tool=NAME call=DIGEST; one call that an ask rule holds
+  desktop    app=NAME access=observe|control; control of a terminal, editor, file manager or launcher is full host access
+  desktop-screen     none; screenshots of the whole screen
+  desktop-clipboard  access=read|write`
 
 func (c *cli) grantCommand() *cobra.Command {
 	return group("grant", "Allow one concrete thing for a time, beyond a workspace's settings",

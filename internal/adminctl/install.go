@@ -20,21 +20,27 @@ import (
 )
 
 func (c *cli) installCommand() *cobra.Command {
+	var desktop desktopFlags
 	var onlyPrint bool
 	cmd := c.withDaemonOptions("install", "Run the daemons as services that start when you log in",
 		"adminctl install --public-url https://paddock.example.com --trusted-proxy 127.0.0.1\nadminctl install --print",
-		func(ctx context.Context, options daemonOptions) error { return c.install(ctx, options, onlyPrint) })
+		func(ctx context.Context, options daemonOptions) error { return c.install(ctx, options, desktop, onlyPrint) })
+	desktop.bind(cmd)
 	cmd.Flags().BoolVar(&onlyPrint, "print", false, "show the service files, and change nothing")
 	return cmd
 }
 
-func (c *cli) install(ctx context.Context, options daemonOptions, onlyPrint bool) error {
+func (c *cli) install(ctx context.Context, options daemonOptions, desktop desktopFlags, onlyPrint bool) error {
 	manager, managerErr := install.Find(c.executor.State)
 	gateway, gatewayErr := gatewayDaemon(options.Options)
 	if err := cmp.Or(managerErr, gatewayErr); err != nil {
 		return err
 	}
-	daemons := []install.Daemon{{Program: c.executor.Program, Args: []string{"--service"}}}
+	desktopd, err := c.desktopDaemons(ctx, manager, desktop, onlyPrint)
+	if err != nil {
+		return err
+	}
+	daemons := append([]install.Daemon{{Program: c.executor.Program, Args: []string{"--service"}}}, desktopd...)
 	if !options.NoGateway {
 		daemons = append(daemons, gateway)
 	}

@@ -78,7 +78,7 @@ func (c *cli) passphrase(ctx context.Context, file, prompt string) (text string,
 	if file != "" {
 		text, err = readPassphraseFile(file)
 	} else {
-		text, err = c.terminal.secret(ctx, prompt)
+		text, err = c.askSecret(ctx, prompt)
 	}
 	// Space around it cannot be seen, in a file or at the prompt.
 	if text = strings.TrimSpace(text); err == nil && text == "" {

@@ -29,6 +29,11 @@ func (c *cli) up(ctx context.Context, options daemonOptions) error {
 	if err != nil {
 		return err
 	}
+	awaitDesktopd := c.startDesktopd(ctx)
+	defer func() {
+		endAll()
+		awaitDesktopd()
+	}()
 	started, text := struct {
 		PID int    `json:"pid"`
 		URL string `json:"url,omitempty"`

@@ -33,6 +33,8 @@ func rows() []row {
 		{"Executor's peak RSS over 1 GB jobs", "the limit", mib, 1, 3, floodMemory},
 		{"Read 4 KiB over HTTP, authenticated", "the same over stdio", ms, 2, 2000, readOverHTTP},
 		{"Memory under 200 HTTP clients, last 15 s of 60", "the second 15 s", mib, 1.1, 1, crowdMemory},
+		{"Observe `gtk3-widget-factory`", "a serial walk", ms, 0.25, 30, observeTime},
+		{"The reply to that", "the limit", kb, 1, 1, observeSize},
 		{"A decision among 1,000 rules and 1,000 grants", "the limit", us, 1, 100, decide},
 	}
 }

@@ -131,6 +131,9 @@ func TestEveryRPCOnEverySocketNeedsItsAuthority(t *testing.T) {
 		case method.Parent().Name() == "OAuthService":
 			refused("on the local socket", everything, local)
 			refused("on the admin socket", everything, admin)
+		case strings.HasPrefix(string(method.Parent().Name()), "Desktop"): // TestDesktopSocketsNeedTheirAuthority has the rest.
+			refused("on the local socket", everything, local)
+			refused("on the admin socket", everything, admin)
 		case method.Parent().Name() == "SessionService":
 			refused("on the admin socket", everything, admin)
 		case authority == pb.Authority_AUTHORITY_READ || authority == pb.Authority_AUTHORITY_NARROW:

@@ -13,7 +13,7 @@ import (
 const internal = "paddock/internal/"
 
 // sides are the trust boundaries. Each binary is its own side and the shared packages.
-var sides = []string{"executor", "gateway", "adminctl"}
+var sides = []string{"executor", "gateway", "desktopd", "adminctl"}
 
 // soleUsers are the libraries that one package alone may import.
 var soleUsers = []struct{ library, user, why string }{
@@ -21,6 +21,8 @@ var soleUsers = []struct{ library, user, why string }{
 	{"github.com/zitadel/oidc", "gateway/oauth", "the executor reaches OAuth's verdicts without it"},
 	{"github.com/creack/pty", "executor/job", "a terminal lasts as long as its job"},
 	{"github.com/charmbracelet/x/vt", "executor/job/screen", "it is fed what jobs print, so its panics must be caught"},
+	{"github.com/godbus/dbus", "desktopd/linux/atspi", "only desktopd reaches the desktop"},
+	{"github.com/jezek/xgb", "desktopd/linux/x11", "only desktopd reaches the desktop"},
 	{"github.com/mark3labs/mcp-go", "gateway/bridge", "tools know nothing of MCP"},
 }
 

@@ -74,6 +74,8 @@ func canonicalise(ws *pb.Workspace, kind pb.GrantKind, values []string) (err err
 		if to, err = egress.ParseDestination(values[0]); err == nil {
 			values[0], err = to.String(), egress.Check(ws.GetSettings(), to)
 		}
+	case pb.GrantKind_GRANT_KIND_DESKTOP, pb.GrantKind_GRANT_KIND_DESKTOP_CLIPBOARD:
+		err = canonicaliseDesktop(kind, values)
 	case pb.GrantKind_GRANT_KIND_TOOL:
 		if _, err = tool.Named(values[0]); err == nil {
 			err = hash(1, "approve the call's request, or allow the tool with `adminctl workspace set DIR --allow TOOL`")

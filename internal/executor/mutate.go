@@ -62,7 +62,7 @@ func (e *executor) mutate(ctx context.Context, p *passage) (proto.Message, error
 	reply, err := e.run(ctx, p)
 
 	// A call that was only told to come back later, or with a grant, must be able to.
-	ran := err == nil || !fault.Is(err, fault.RateLimited) && !p.refused.Load()
+	ran := err == nil || !fault.Is(err, fault.RateLimited) && !p.refused.Load() && !desktopNotBegun(err)
 	ticket := e.conclude(attempt, reply, err, ran)
 	// The caller needs the result, whether or not the disk takes it: the intent is on record either way.
 	if (p.call.Keyed || journaled) && e.store.Wait(ticket) != nil && ran {

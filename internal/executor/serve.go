@@ -56,6 +56,7 @@ func (e *executor) withTools(server *grpc.Server) *grpc.Server {
 	pb.RegisterStateServiceServer(server, e.notes)
 	pb.RegisterGitServiceServer(server, repo.Service{Operator: e.operator()})
 	pb.RegisterRemoteServiceServer(server, e.remotes())
+	pb.RegisterDesktopServiceServer(server, noDesktopd{})
 	return server
 }
 
@@ -69,6 +70,7 @@ func (e *executor) adminServer() *grpc.Server {
 func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func()) error {
 	servers := map[string]*grpc.Server{
 		e.state.LocalSocket(): e.localServer(), e.state.PublicSocket(): e.publicServer(), e.state.AdminSocket(): e.adminServer(),
+		e.state.AdmissionSocket(): e.admissionServer(),
 	}
 	defer e.stop(servers)
 	failed := make(chan error, len(servers))

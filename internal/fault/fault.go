@@ -55,6 +55,8 @@ type Error struct {
 	ApprovalID string
 	// OAuth is the name under which a remote client is told of the refusal.
 	OAuth string
+	// CompletedSteps is set when a sequence of steps failed part of the way.
+	CompletedSteps *uint32
 }
 
 // New makes an error with no hint.
@@ -129,10 +131,14 @@ func fromStatus(st *status.Status) *Error {
 
 // FromProto is the inverse of Proto.
 func FromProto(f *pb.Fault) *Error {
-	return &Error{
+	e := &Error{
 		Code: f.GetError(), Message: f.GetMessage(), Hint: f.GetHint(),
 		NeedsPassphrase: f.GetNeedsPassphrase(), NeedsToken: f.GetNeedsToken(), ApprovalID: f.GetApprovalId(), OAuth: f.GetOauthError(),
 	}
+	if f != nil {
+		e.CompletedSteps = f.CompletedSteps
+	}
+	return e
 }
 
 // Proto is the error as it is sent and stored.
@@ -140,6 +146,7 @@ func (e *Error) Proto() *pb.Fault {
 	return &pb.Fault{
 		Error: e.Code, Message: fit(e.Message), Hint: fit(e.Hint),
 		NeedsPassphrase: e.NeedsPassphrase, NeedsToken: e.NeedsToken, ApprovalId: e.ApprovalID, OauthError: e.OAuth,
+		CompletedSteps: e.CompletedSteps,
 	}
 }
 

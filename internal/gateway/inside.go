@@ -48,13 +48,15 @@ func serveInside(ctx context.Context, args []string) error {
 	}
 	// The libraries would log what strangers send, and each client's state.
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	handler, err := front.New(o.Options, o.Instance, local.NewRedialer(func(context.Context) (*local.Conn, error) {
+	executor := local.NewRedialer(func(context.Context) (*local.Conn, error) {
 		conn, err := others.Dial(handover.Executor)
 		if err != nil {
 			return nil, err
 		}
 		return local.Over(conn)
-	}))
+	})
+	executor.Desktop = func() (net.Conn, error) { return others.Dial(handover.Desktop) }
+	handler, err := front.New(o.Options, o.Instance, executor)
 	if err != nil {
 		return err
 	}

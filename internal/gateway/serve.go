@@ -135,6 +135,8 @@ func (h *host) run(ctx context.Context) error {
 				return nil, err
 			}
 			return conn.(*net.UnixConn), nil
+		case kind == handover.Desktop:
+			return h.connectDesktop()
 		case kind != handover.Visitor:
 			return nil, fault.New(fault.Denied, "the gateway may not ask for that")
 		case !serving.Swap(true):

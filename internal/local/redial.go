@@ -3,6 +3,7 @@ package local
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
 	"time"
 
@@ -23,6 +24,8 @@ type Redialer struct {
 	// The services have no streams, so the rest of the interface is never called.
 	grpc.ClientConnInterface
 	dial func(context.Context) (*Conn, error)
+	// Desktop, if it is set before the first call, connects to desktopd.
+	Desktop func() (net.Conn, error)
 
 	// turn is a mutex over link, which a cancelled call can stop waiting for.
 	turn chan struct{}
@@ -69,7 +72,7 @@ func (r *Redialer) Invoke(ctx context.Context, method string, request, reply any
 // Call runs one tool with a token that outlasts the executor.
 func (r *Redialer) Call(ctx context.Context, t *tool.Tool, token string, request proto.Message) tool.Answer {
 	return deliver(t, request, func() (tool.Answer, bool) {
-		answer := t.Invoke(ctx, r, token, request)
+		answer := route(ctx, t, r, r.Desktop, token, request)
 		return answer, answer.Err != nil && errors.Is(answer.Err, errUnanswered)
 	})
 }

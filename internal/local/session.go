@@ -68,7 +68,7 @@ func (s *Session) Call(ctx context.Context, t *tool.Tool, request proto.Message)
 		if err != nil {
 			return tool.Failed(err), false
 		}
-		answer = t.Invoke(ctx, l.conn, token, request)
+		answer = route(ctx, t, l.conn, s.executor.connectDesktop, token, request)
 		l.calls.Done()
 		if again = answer.Err != nil && (answer.Err.NeedsToken || Lost(answer.Err)); again {
 			s.forget(ctx, l, token, Lost(answer.Err))

@@ -16,11 +16,12 @@ import (
 const (
 	Gateway  = "paddock-gateway"
 	Executor = "paddock-executor"
+	Desktopd = "paddock-desktopd"
 	Adminctl = "adminctl"
 )
 
 // Programs lists every program of an installation.
-var Programs = []string{Gateway, Executor, Adminctl}
+var Programs = []string{Gateway, Executor, Desktopd, Adminctl}
 
 // State is the absolute path of the directory that holds all of an installation's state.
 type State string
@@ -83,6 +84,21 @@ func (s State) AdminSocket() string { return s.join("run", "admin", "sock") }
 
 // PublicSocket serves OAuth and tools to the confined gateway.
 func (s State) PublicSocket() string { return s.join("run", "public", "sock") }
+
+// AdmissionSocket is where desktopd has its calls admitted.
+func (s State) AdmissionSocket() string { return s.join("run", "admission", "sock") }
+
+// DesktopSocket serves desktop tools to the operator's own clients.
+func (s State) DesktopSocket() string { return s.join("run", "desktop", "sock") }
+
+// PublicDesktopSocket serves them to the confined gateway.
+func (s State) PublicDesktopSocket() string { return s.join("run", "public-desktop", "sock") }
+
+// DesktopLock is held by the running desktopd.
+func (s State) DesktopLock() string { return s.join("desktopd.lock") }
+
+// PromptLock is held by whoever is asking for the passphrase.
+func (s State) PromptLock() string { return s.join("prompt.lock") }
 
 // Gateways holds the record and the sandbox of each running gateway.
 func (s State) Gateways() string { return s.join("gateways") }

@@ -40,27 +40,39 @@ const (
 	GrantKind_GRANT_KIND_NETWORK GrantKind = 5
 	// No parameter. On macOS, a job may use every port of the host's loopback.
 	GrantKind_GRANT_KIND_LOOPBACK GrantKind = 6
+	// app, access (observe or control)
+	GrantKind_GRANT_KIND_DESKTOP GrantKind = 20
+	// No parameter. Screenshots of the whole screen.
+	GrantKind_GRANT_KIND_DESKTOP_SCREEN GrantKind = 21
+	// access (read or write)
+	GrantKind_GRANT_KIND_DESKTOP_CLIPBOARD GrantKind = 22
 )
 
 // Enum value maps for GrantKind.
 var (
 	GrantKind_name = map[int32]string{
-		0: "GRANT_KIND_UNSPECIFIED",
-		1: "GRANT_KIND_GIT_PUSH",
-		2: "GRANT_KIND_GIT_FETCH",
-		3: "GRANT_KIND_SSH",
-		4: "GRANT_KIND_TOOL",
-		5: "GRANT_KIND_NETWORK",
-		6: "GRANT_KIND_LOOPBACK",
+		0:  "GRANT_KIND_UNSPECIFIED",
+		1:  "GRANT_KIND_GIT_PUSH",
+		2:  "GRANT_KIND_GIT_FETCH",
+		3:  "GRANT_KIND_SSH",
+		4:  "GRANT_KIND_TOOL",
+		5:  "GRANT_KIND_NETWORK",
+		6:  "GRANT_KIND_LOOPBACK",
+		20: "GRANT_KIND_DESKTOP",
+		21: "GRANT_KIND_DESKTOP_SCREEN",
+		22: "GRANT_KIND_DESKTOP_CLIPBOARD",
 	}
 	GrantKind_value = map[string]int32{
-		"GRANT_KIND_UNSPECIFIED": 0,
-		"GRANT_KIND_GIT_PUSH":    1,
-		"GRANT_KIND_GIT_FETCH":   2,
-		"GRANT_KIND_SSH":         3,
-		"GRANT_KIND_TOOL":        4,
-		"GRANT_KIND_NETWORK":     5,
-		"GRANT_KIND_LOOPBACK":    6,
+		"GRANT_KIND_UNSPECIFIED":       0,
+		"GRANT_KIND_GIT_PUSH":          1,
+		"GRANT_KIND_GIT_FETCH":         2,
+		"GRANT_KIND_SSH":               3,
+		"GRANT_KIND_TOOL":              4,
+		"GRANT_KIND_NETWORK":           5,
+		"GRANT_KIND_LOOPBACK":          6,
+		"GRANT_KIND_DESKTOP":           20,
+		"GRANT_KIND_DESKTOP_SCREEN":    21,
+		"GRANT_KIND_DESKTOP_CLIPBOARD": 22,
 	}
 )
 
@@ -467,7 +479,7 @@ const file_paddock_v1_grant_proto_rawDesc = "" +
 	"\aexpires\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x14\n" +
 	"\x05asked\x18\n" +
 	" \x01(\rR\x05asked\x12\x16\n" +
-	"\x06denied\x18\v \x01(\bR\x06denied*\xba\x01\n" +
+	"\x06denied\x18\v \x01(\bR\x06denied*\x93\x02\n" +
 	"\tGrantKind\x12\x1a\n" +
 	"\x16GRANT_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13GRANT_KIND_GIT_PUSH\x10\x01\x12\x18\n" +
@@ -475,7 +487,10 @@ const file_paddock_v1_grant_proto_rawDesc = "" +
 	"\x0eGRANT_KIND_SSH\x10\x03\x12\x13\n" +
 	"\x0fGRANT_KIND_TOOL\x10\x04\x12\x16\n" +
 	"\x12GRANT_KIND_NETWORK\x10\x05\x12\x17\n" +
-	"\x13GRANT_KIND_LOOPBACK\x10\x06\x1a\x04\xc0\xf3\x18\x01B\x15Z\x13paddock/internal/pbb\x06proto3"
+	"\x13GRANT_KIND_LOOPBACK\x10\x06\x12\x16\n" +
+	"\x12GRANT_KIND_DESKTOP\x10\x14\x12\x1d\n" +
+	"\x19GRANT_KIND_DESKTOP_SCREEN\x10\x15\x12 \n" +
+	"\x1cGRANT_KIND_DESKTOP_CLIPBOARD\x10\x16\x1a\x04\xc0\xf3\x18\x01B\x15Z\x13paddock/internal/pbb\x06proto3"
 
 var (
 	file_paddock_v1_grant_proto_rawDescOnce sync.Once

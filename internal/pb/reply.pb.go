@@ -118,9 +118,11 @@ type Fault struct {
 	// With approval_required, the request that waits for the operator.
 	ApprovalId string `protobuf:"bytes,6,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
 	// OAuth's name for the refusal, such as invalid_grant.
-	OauthError    string `protobuf:"bytes,7,opt,name=oauth_error,json=oauthError,proto3" json:"oauth_error,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	OauthError string `protobuf:"bytes,7,opt,name=oauth_error,json=oauthError,proto3" json:"oauth_error,omitempty"`
+	// How many steps of a sequence were done before the one that failed.
+	CompletedSteps *uint32 `protobuf:"varint,20,opt,name=completed_steps,json=completedSteps,proto3,oneof" json:"completed_steps,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Fault) Reset() {
@@ -200,6 +202,13 @@ func (x *Fault) GetOauthError() string {
 		return x.OauthError
 	}
 	return ""
+}
+
+func (x *Fault) GetCompletedSteps() uint32 {
+	if x != nil && x.CompletedSteps != nil {
+		return *x.CompletedSteps
+	}
+	return 0
 }
 
 // Receipt is the provenance of one call. It travels in the gRPC trailer.
@@ -355,7 +364,7 @@ var File_paddock_v1_reply_proto protoreflect.FileDescriptor
 const file_paddock_v1_reply_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/reply.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x01\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb2\x02\n" +
 	"\x05Fault\x12+\n" +
 	"\x05error\x18\x01 \x01(\x0e2\x15.paddock.v1.ErrorCodeR\x05error\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
@@ -366,7 +375,9 @@ const file_paddock_v1_reply_proto_rawDesc = "" +
 	"\vapproval_id\x18\x06 \x01(\tR\n" +
 	"approvalId\x12\x1f\n" +
 	"\voauth_error\x18\a \x01(\tR\n" +
-	"oauthError\"\xe2\x01\n" +
+	"oauthError\x12,\n" +
+	"\x0fcompleted_steps\x18\x14 \x01(\rH\x00R\x0ecompletedSteps\x88\x01\x01B\x12\n" +
+	"\x10_completed_steps\"\xe2\x01\n" +
 	"\aReceipt\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
@@ -433,6 +444,7 @@ func file_paddock_v1_reply_proto_init() {
 	if File_paddock_v1_reply_proto != nil {
 		return
 	}
+	file_paddock_v1_reply_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -109,6 +109,11 @@ func Server(intercept grpc.UnaryServerInterceptor) *grpc.Server {
 	)
 }
 
+// StreamServer makes a gRPC server for a service that has only streams, and checks them itself.
+func StreamServer() *grpc.Server {
+	return grpc.NewServer(grpc.MaxRecvMsgSize(maxMessage), grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window))
+}
+
 // byShortPath calls use with a name for path that fits a socket address,
 // through a passing link to its directory if it has to.
 func byShortPath[T any](path string, use func(string) (T, error)) (result T, err error) {

@@ -130,6 +130,12 @@ func decodeValue(raw []byte, field protoreflect.FieldDescriptor, blank protorefl
 		}
 		// Every count has a lower ceiling of its own, which clamps or refuses it.
 		return protoreflect.ValueOfUint32(uint32(min(number, math.MaxUint32))), nil
+	case protoreflect.Sint32Kind:
+		var number float64
+		if raw[0] == 'n' || json.Unmarshal(raw, &number) != nil || math.Abs(number) > math.MaxInt32 || number != math.Trunc(number) {
+			return blank, wrongType(where, "a whole number", raw)
+		}
+		return protoreflect.ValueOfInt32(int32(number)), nil
 	case protoreflect.EnumKind:
 		var name string
 		if json.Unmarshal(raw, &name) == nil {

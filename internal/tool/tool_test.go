@@ -37,9 +37,12 @@ func listings(t *testing.T, scopes ...pb.Scope) []tool.Listing {
 }
 
 func TestTheToolListFitsEveryClient(t *testing.T) {
-	all := listings(t, tool.DefaultScopes()...)
+	if byDefault, err := json.Marshal(listings(t, tool.DefaultScopes()...)); err != nil || len(byDefault) > 22_000 {
+		t.Errorf("the default tools take %d bytes: %v", len(byDefault), err)
+	}
+	all := listings(t, append(tool.DefaultScopes(), pb.Scope_SCOPE_DESKTOP)...)
 	encoded, err := json.Marshal(all)
-	if err != nil || len(all) != len(tool.All()) || len(all) > 40 || len(encoded) > 22_000 {
+	if err != nil || len(all) != len(tool.All()) || len(all) > 40 || len(encoded) > 32_000 {
 		t.Errorf("%d of %d tools in %d bytes: %v", len(all), len(tool.All()), len(encoded), err)
 	}
 	for _, banned := range []string{"$ref", "$schema", "anyOf", "oneOf", "allOf", "null", `"type":[`} {

@@ -40,6 +40,7 @@ type model struct {
 	cursor     cursor
 	typed      typed
 	prompt     *prompt
+	pause      desktopPause
 	passphrase string
 	note       note
 }
@@ -129,6 +130,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		m.finish(msg)
 	}
 	m.followScreen()
+	m.pauseDesktop()
 	return m, cmd
 }
 

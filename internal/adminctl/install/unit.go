@@ -27,7 +27,7 @@ type Daemon struct {
 }
 
 // daemons are the programs that can be services, in the order in which they start.
-var daemons = []string{paths.Executor, paths.Gateway}
+var daemons = []string{paths.Executor, paths.Desktopd, paths.Gateway}
 
 // Unit is a daemon's service file.
 type Unit struct {

@@ -235,6 +235,7 @@ type Reply struct {
 	IsError bool    `json:"-"`
 	Text    string  `json:"-"`
 	Body    string  `json:"-"`
+	Image   []byte  `json:"-"`
 	Receipt Receipt `json:"-"`
 }
 
@@ -258,6 +259,7 @@ func (c *Client) Reply(id int) Reply {
 		IsError bool `json:"isError"`
 		Content []struct {
 			Text string `json:"text"`
+			Data []byte `json:"data"`
 		} `json:"content"`
 		Meta struct {
 			Receipt Receipt `json:"paddock/receipt"`
@@ -269,7 +271,7 @@ func (c *Client) Reply(id int) Reply {
 	}
 	reply := Reply{IsError: result.IsError, Text: result.Content[0].Text, Receipt: result.Meta.Receipt}
 	head, body, _ := strings.Cut(reply.Text, "\n")
-	reply.Body = body
+	reply.Body, reply.Image = body, result.Content[len(result.Content)-1].Data
 	if err := json.Unmarshal([]byte(head), &reply); err != nil {
 		c.t.Errorf("the first line is not JSON: %v\n%s", err, head)
 	}

@@ -19,6 +19,10 @@ var keys = map[pb.GrantKind][]string{
 	pb.GrantKind_GRANT_KIND_TOOL:      {"tool", "call"},
 	pb.GrantKind_GRANT_KIND_NETWORK:   {"host"},
 	pb.GrantKind_GRANT_KIND_LOOPBACK:  {},
+
+	pb.GrantKind_GRANT_KIND_DESKTOP:           {"app", "access"},
+	pb.GrantKind_GRANT_KIND_DESKTOP_SCREEN:    {},
+	pb.GrantKind_GRANT_KIND_DESKTOP_CLIPBOARD: {"access"},
 }
 
 const (

@@ -31,6 +31,8 @@ const (
 	Executor
 	// Canary is an unconnected socket of the host's network, which the asker must prove unable to use.
 	Canary
+	// Desktop is a connection to desktopd's public socket.
+	Desktop
 )
 
 // Socket is a connection or a file.

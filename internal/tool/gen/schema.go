@@ -61,7 +61,7 @@ func valueSchema(field *protogen.Field) (*schema, error) {
 		return &schema{Type: "string"}, nil
 	case protoreflect.BoolKind:
 		return &schema{Type: "boolean"}, nil
-	case protoreflect.Uint32Kind:
+	case protoreflect.Uint32Kind, protoreflect.Sint32Kind:
 		return &schema{Type: "integer"}, nil
 	case protoreflect.EnumKind:
 		return &schema{Type: "string", Enum: tool.EnumNames(field.Desc.Enum())}, nil

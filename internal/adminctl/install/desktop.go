@@ -1,0 +1,66 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"paddock/deploy"
+	"paddock/internal/fault"
+	"paddock/internal/paths"
+)
+
+// AdHoc is the signer for which macOS ties permissions to the very bytes of the program.
+const AdHoc = "-"
+
+func (m Manager) bundle() string { return filepath.Join(string(m.State), "Paddock Desktop.app") }
+
+func (m Manager) signerFile() string { return filepath.Join(string(m.State), "desktop-signer") }
+
+// Desktopd is the daemon for the built program. On macOS it runs from an app, since System Settings lists no bare program.
+func (m Manager) Desktopd(built string) Daemon {
+	if m.OS != "darwin" {
+		return Daemon{Program: built}
+	}
+	return Daemon{Program: filepath.Join(m.bundle(), "Contents", "MacOS", paths.Desktopd)}
+}
+
+// Signer is the identity that last signed the app.
+func (m Manager) Signer() string {
+	saved, _ := os.ReadFile(m.signerFile())
+	return cmp.Or(string(saved), AdHoc)
+}
+
+// Bundle makes that app and signs it, with the last signer unless another is named. If it fails, the old app stays.
+func (m Manager) Bundle(ctx context.Context, built, signer string) error {
+	signer = cmp.Or(signer, m.Signer())
+	program, err := os.ReadFile(built)
+	if err != nil {
+		return err
+	}
+	temp, err := os.MkdirTemp(string(m.State), ".app-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(temp) }()
+	app := filepath.Join(temp, filepath.Base(m.bundle()))
+	if err := errors.Join(
+		os.MkdirAll(filepath.Join(app, "Contents", "MacOS"), 0o700),
+		paths.Replace(filepath.Join(app, "Contents", "Info.plist"), deploy.DesktopInfo, 0o644),
+		paths.Replace(filepath.Join(app, "Contents", "MacOS", paths.Desktopd), program, 0o755),
+	); err != nil {
+		return err
+	}
+	// The hardened runtime keeps another program from loading code into it, and so from using its permissions.
+	if output, err := m.Run(ctx, "/usr/bin/codesign", "--force", "--options", "runtime", "--timestamp=none", "--sign", signer, app); err != nil {
+		return fault.New(fault.Unavailable, "cannot sign desktopd as %q (%v): %.300s", signer, err, strings.Join(strings.Fields(output), " ")).
+			WithHint("`security find-identity -p codesigning` lists your identities, and deploy/macos/make-identity.sh makes one")
+	}
+	if err := os.RemoveAll(m.bundle()); err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(app, m.bundle()), paths.Replace(m.signerFile(), []byte(signer), 0o600))
+}

@@ -1,0 +1,126 @@
+package desktopd
+
+import (
+	"context"
+	"image"
+	"log/slog"
+	"time"
+
+	"paddock/internal/desktopd/seat"
+	"paddock/internal/fault"
+	"paddock/internal/pb"
+)
+
+// focusTime is how long the focus may take to follow a click.
+const focusTime = 500 * time.Millisecond
+
+// hands send one call's events, each only to the app, and know what they hold down.
+type hands struct {
+	app
+	modifiers seat.Modifiers
+	buttons   map[pb.PointerButton]bool
+}
+
+func (h *hands) pointerOwner(ctx context.Context, at image.Point) (pid int, err error) {
+	if pid, err = h.seat.PointerOwner(ctx, at, len(h.buttons) > 0); err == nil && !h.owns(pid) {
+		err = fault.New(fault.Denied, "the window at %d,%d is not one of %s, or another app has taken the pointer", at.X, at.Y, h.name).
+			WithHint("desktop_app can activate it, and desktop_observe with no app says where its windows are")
+	}
+	return pid, err
+}
+
+// atPoint sends events one by one, each only if the app has the point at that moment.
+func (h *hands) atPoint(ctx context.Context, at image.Point, events ...func() error) error {
+	pid, err := h.pointerOwner(ctx, at)
+	if err != nil {
+		return err
+	}
+	// A frozen app would get the events later, when it may show something else.
+	if err := h.seat.Settle(ctx, pid); err != nil {
+		return err
+	}
+	for _, send := range events {
+		if err := proceed(ctx); err != nil {
+			return err
+		}
+		if _, err := h.pointerOwner(ctx, at); err != nil {
+			return err
+		}
+		if err := send(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// atFocus sends a key only if the app has the focus, and one that enters something only outside a secure field.
+func (h *hands) atFocus(ctx context.Context, enters bool, send func() error) error {
+	errElsewhere := fault.New(fault.Denied, "%s does not have the keyboard's focus", h.name).WithHint("desktop_app can activate it")
+	var pid int
+	owned, err := seat.Await(ctx, focusTime, func() (_ bool, err error) {
+		pid, err = h.seat.KeyOwner(ctx)
+		return h.owns(pid), err
+	})
+	if err != nil {
+		return err
+	} else if !owned {
+		return errElsewhere
+	}
+	// The last key may move the focus, once the app gets to it.
+	if err := h.seat.Settle(ctx, pid); err != nil {
+		return err
+	}
+	if err := proceed(ctx); err != nil {
+		return err
+	}
+	if enters {
+		if err := refuseSecureFocus(ctx, h.seat, pid); err != nil {
+			return err
+		}
+	}
+	if now, err := h.seat.KeyOwner(ctx); err != nil {
+		return err
+	} else if now != pid {
+		return errElsewhere
+	}
+	return send()
+}
+
+func (h *hands) button(ctx context.Context, button pb.PointerButton, down bool, click int) error {
+	if down {
+		h.buttons[button] = true
+	}
+	err := h.seat.Button(ctx, button, down, click)
+	if !down && err == nil {
+		delete(h.buttons, button)
+	}
+	return err
+}
+
+// hold makes exactly these modifiers the held ones.
+func (h *hands) hold(ctx context.Context, want seat.Modifiers) error {
+	for _, modifier := range seat.EachModifier {
+		if (h.modifiers^want)&modifier == 0 {
+			continue
+		}
+		if err := h.seat.Hold(ctx, modifier, want&modifier != 0); err != nil {
+			return err
+		}
+		h.modifiers ^= modifier
+	}
+	return nil
+}
+
+// letGo releases whatever is held, however the call ended.
+func (h *hands) letGo(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), seat.Patience)
+	defer cancel()
+	for button := range h.buttons {
+		if err := h.button(ctx, button, false, 1); err != nil {
+			slog.Warn("releasing a button", "error", err)
+		}
+	}
+	if err := h.hold(ctx, 0); err != nil {
+		slog.Warn("releasing a key", "error", err)
+	}
+}

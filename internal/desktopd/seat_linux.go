@@ -1,0 +1,8 @@
+package desktopd
+
+import (
+	"paddock/internal/desktopd/linux"
+	"paddock/internal/desktopd/seat"
+)
+
+func openSeat() (seat.Seat, error) { return linux.New(), nil } //nolint:unparam // On macOS it can fail.
