@@ -24,7 +24,9 @@ func (c *cli) installCommand() *cobra.Command {
 	var onlyPrint bool
 	cmd := c.withDaemonOptions("install", "Run the daemons as services that start when you log in",
 		"adminctl install --public-url https://paddock.example.com --trusted-proxy 127.0.0.1\nadminctl install --print",
-		func(ctx context.Context, options daemonOptions) error { return c.install(ctx, options, desktop, onlyPrint) })
+		func(ctx context.Context, options daemonOptions) error {
+			return c.install(ctx, options, desktop, onlyPrint)
+		})
 	desktop.bind(cmd)
 	cmd.Flags().BoolVar(&onlyPrint, "print", false, "show the service files, and change nothing")
 	return cmd

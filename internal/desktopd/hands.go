@@ -4,6 +4,7 @@ import (
 	"context"
 	"image"
 	"log/slog"
+	"slices"
 	"time"
 
 	"paddock/internal/desktopd/seat"
@@ -27,6 +28,18 @@ func (h *hands) pointerOwner(ctx context.Context, at image.Point) (pid int, err 
 			WithHint("desktop_app can activate it, and desktop_observe with no app says where its windows are")
 	}
 	return pid, err
+}
+
+func (h *hands) refuseSecureAt(ctx context.Context, at image.Point) error {
+	pid, err := h.pointerOwner(ctx, at)
+	if err != nil {
+		return err
+	}
+	fields, err := secureFrames(ctx, h.seat, pid)
+	if slices.ContainsFunc(fields, at.In) {
+		return errSecure
+	}
+	return err
 }
 
 // atPoint sends events one by one, each only if the app has the point at that moment.

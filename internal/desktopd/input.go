@@ -157,9 +157,9 @@ func (h *hands) make(ctx context.Context, g gesture) error {
 		events = append(events, func() error { return h.seat.Scroll(ctx, g.by) })
 	}
 	drags, end := g.GetAction() == pb.InputAction_INPUT_ACTION_DRAG, g.at.Add(g.by)
-	if drags {
-		// Giving up half way would drop the thing there.
-		if _, err := h.pointerOwner(ctx, end); err != nil {
+	// A drop or a middle click can enter text. A drag's end is checked first, since giving up half way would drop the thing there.
+	if drags || g.GetAction() == pb.InputAction_INPUT_ACTION_UP || g.button == pb.PointerButton_POINTER_BUTTON_MIDDLE {
+		if err := h.refuseSecureAt(ctx, end); err != nil {
 			return err
 		}
 	}

@@ -208,7 +208,7 @@ func (d *daemon) FindElementAt(ctx context.Context, req *pb.FindElementAtRequest
 	}
 	if _, err := tree.Resolve(hit.Fingerprint); err != nil {
 		reply.Note, reply.Body = "the element "+err.Error()+", so it has no ref", hit.Describe(element.Brief)+"\n"
-		return reply, nil //nolint:nilerr // The description is still of use.
+		return reply, nil
 	}
 	o := d.observations.add(permitOf(ctx).owner, a.name, []*element.Node{hit}, func(_ int, ref string) string {
 		return ref + " " + hit.Describe(element.Brief)

@@ -89,23 +89,32 @@ func (s *scene) admit(ctx context.Context, on seat.Seat, pid int) error {
 	if err := on.Settle(ctx, pid); err != nil {
 		return err
 	}
-	var fields []image.Rectangle
-	if tree, err := readTrees(ctx, on, false, pid); err == nil {
-		defer tree.Release()
-		for _, window := range tree.Roots {
-			for n := range element.Walk(window) {
-				if n.Is(element.Secure) && window.Frame.Empty() {
-					fields = append(fields, s.area) // It could be anywhere.
-				} else if n.Is(element.Secure) {
-					fields = append(fields, n.Frame)
-				}
+	fields, err := secureFrames(ctx, on, pid)
+	if err == nil {
+		s.secrets[pid] = fields
+	}
+	return err
+}
+
+// secureFrames says where a process's secure fields are. One with no tree has none that can be known.
+func secureFrames(ctx context.Context, on seat.Seat, pid int) (frames []image.Rectangle, err error) {
+	tree, err := readTrees(ctx, on, false, pid)
+	if errors.Is(err, seat.ErrNoTree) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer tree.Release()
+	for _, window := range tree.Roots {
+		for n := range element.Walk(window) {
+			if n.Is(element.Secure) && window.Frame.Empty() {
+				return []image.Rectangle{image.Rect(-maxCoordinate, -maxCoordinate, maxCoordinate, maxCoordinate)}, nil // It could be anywhere.
+			} else if n.Is(element.Secure) {
+				frames = append(frames, n.Frame)
 			}
 		}
-	} else if !errors.Is(err, seat.ErrNoTree) {
-		return err
 	}
-	s.secrets[pid] = fields
-	return nil
+	return frames, nil
 }
 
 // capture paints the app's own windows, and blanks whatever covers them.

@@ -5,4 +5,4 @@ import (
 	"paddock/internal/desktopd/seat"
 )
 
-func openSeat() (seat.Seat, error) { return linux.New(), nil } //nolint:unparam // On macOS it can fail.
+func openSeat() (seat.Seat, error) { return linux.New(), nil }

@@ -94,6 +94,8 @@ func TestDesktopKeepsOutOfPasswordFields(t *testing.T) {
 		d.input("panel", `{"action":"click",%s},{"action":"key","key":%q}`, seen.at(secret), keys).fails("denied", "step 2", "password")
 	}
 	d.act(seen, `{"action":"menu","value":"File > Paste"}`).fails("denied", "password")
+	d.input("panel", `{"action":"click","button":"middle",%s}`, seen.at(secret)).fails("denied", "password")
+	d.input("panel", `{"action":"drag",%s,"dy":40}`, seen.at(plain)).fails("denied", "password")
 	app.neverSaid("secret", "chose")
 	d.input("panel", `{"action":"key","key":"shift+tab"},{"action":"type","text":"fine"}`).ok()
 	app.says("name ok", "name fine")
@@ -197,7 +199,7 @@ func TestDesktopStopsAndLetsGo(t *testing.T) {
 	d := newDesk(t)
 	grant := d.control("panel")
 	app := d.panel("panel", 100, 100, magenta)
-	seen, held := d.ready("panel", "Pad"), d.held()
+	seen, held := d.ready("panel", "Pad"), d.display().held
 	interrupted := func(interrupt func()) answer {
 		t.Helper()
 		id := d.send("input", `{"app":"panel","steps":[{"action":"down","key":"shift"},{"action":"down",%s},{"action":"wait","ms":40000},

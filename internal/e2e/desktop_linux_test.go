@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jezek/xgb/xproto"
+
 	"paddock/internal/e2e/rig"
 )
 
@@ -21,24 +23,34 @@ func TestDesktopFillsARealForm(t *testing.T) {
 	d := newDesk(t)
 	d.control("zenity")
 	const name, city = "Zoë Ñandú-Ω 日本 🙂", `A "quoted" <city>!`
+	// field picks the entry that is level with a label. Its name depends on the GTK that zenity was built with.
+	field := func(form answer, label string) string {
+		level := form.frame(`label "` + label + `"`)
+		for line := range strings.Lines(form.Body) {
+			if middle := (level.Min.Y + level.Max.Y) / 2; strings.Contains(line, " text ") && form.frame(line).Min.Y < middle && middle < form.frame(line).Max.Y {
+				return line
+			}
+		}
+		return "a field beside " + label
+	}
 	byRefs := func(form answer) {
 		done := d.act(form, `{"action":"set_value","ref":%q,"value":%q},{"action":"set_value","ref":%q,"value":%q},
 			{"action":"press","ref":%q,"verify":{"state":"gone"}}`,
-			form.ref(`label="Name"`), name, form.ref(`label="City"`), city, form.ref(`button "OK"`)).ok()
+			form.ref(field(form, "Name")), name, form.ref(field(form, "City")), city, form.ref(`button "OK"`)).ok()
 		wantEqual(t, *done.Completed, 3)
-		wantEqual(t, strings.Count(done.Body, ": verified"), 3)
+		wantIn(t, done.line("3 press"), "verified")
 		wantEqual(t, done.Receipt.AuditSeq > 0, true)
 	}
 	byCoordinates := func(form answer) {
 		d.input("zenity", `{"action":"click",%s},{"action":"type","text":"wrong"},{"action":"key","key":"ctrl+a"},{"action":"type","text":%q},
 			{"action":"click",%s},{"action":"type","text":%q},{"action":"click",%s}`,
-			form.at(`label="Name"`), name, form.at(`label="City"`), city, form.at(`button "OK"`)).ok()
+			form.at(field(form, "Name")), name, form.at(field(form, "City")), city, form.at(`button "OK"`)).ok()
 	}
 	stdio, http := d.client, d.Serve().SignIn("--scopes", "desktop").Client
 	for _, d.client = range []*rig.Client{stdio, http} {
 		for _, fill := range []func(answer){byRefs, byCoordinates} {
 			printed := d.logged(d.session.Command("zenity", "--forms", "--add-entry=Name", "--add-entry=City"))
-			fill(d.ready("zenity", `label="City"`))
+			fill(d.ready("zenity", `label "City"`))
 			d.WaitFor("the form's values", func() bool { return strings.HasSuffix(printed(), "\n") })
 			wantEqual(t, printed(), name+"|"+city+"\n")
 			d.WaitFor("the form to exit", func() bool { return d.call("observe", `{"app":"zenity"}`).Error == "not_found" })
@@ -155,10 +167,25 @@ func TestDesktopPointerWindowsAndClipboard(t *testing.T) {
 	}
 	d.input("panel", `{"action":"down","key":"alt"},{"action":"key","key":"tab"}`).fails("denied", "system")
 
+	// The operator's own keys do not change what is typed.
+	const capsLock, control = 66, 37
+	x := d.display()
+	x.key(capsLock, xproto.KeyPress, xproto.KeyRelease)
+	d.input("panel", `{"action":"click",%s},{"action":"type","text":"aBé"}`, seen.at(`label="Name"`)).ok()
+	app.says("name aBé")
+	wantEqual(t, x.held(), xproto.KeyButMaskLock)
+	x.key(control, xproto.KeyPress)
+	d.input("panel", `{"action":"type","text":"q"}`).fails("conflict", "holding")
+	x.key(control, xproto.KeyRelease)
+	d.input("panel", `{"action":"key","key":"ctrl+a"},{"action":"key","key":"backspace"}`).ok()
+
 	// The clipboard is not the app's to give, by any road.
-	copier := d.session.Command("xclip", "-quiet", "-selection", "clipboard")
-	copier.Stdin = strings.NewReader("copied ü")
-	d.Must(d.session.Run(copier))
+	put := func(text, target string) {
+		copier := d.session.Command("xclip", "-quiet", "-selection", "clipboard", "-target", target)
+		copier.Stdin = strings.NewReader(text)
+		d.Must(d.session.Run(copier))
+	}
+	put("copied ü", "UTF8_STRING")
 	paste := fmt.Sprintf(`{"action":"click",%s},{"action":"key","key":"ctrl+v"}`, seen.at(`label="Name"`))
 	d.call("clipboard", `{"action":"read"}`).fails("approval_required", "desktop-clipboard access=read")
 	d.input("panel", "%s", paste).fails("approval_required", "desktop-clipboard")
@@ -168,6 +195,10 @@ func TestDesktopPointerWindowsAndClipboard(t *testing.T) {
 	d.WaitFor("the copy", func() bool { return d.call("clipboard", `{"action":"read"}`).ok().Body == "copied ü" })
 	d.input("panel", "%s", paste).ok()
 	app.says("name copied ü")
+	put("secret", "x-kde-passwordManagerHint")
+	d.WaitFor("a secret to be refused", func() bool { return d.call("clipboard", `{"action":"read"}`).Error == "denied" })
+	put(strings.Repeat("many ", 1<<20), "UTF8_STRING")
+	d.WaitFor("a large text to be refused", func() bool { return d.call("clipboard", `{"action":"read"}`).Error == "too_large" })
 	d.call("clipboard", `{"action":"write","text":"mine é"}`).fails("approval_required", "access=write")
 	d.grant("desktop-clipboard", "access=write")
 	d.call("clipboard", `{"action":"write","text":"mine é"}`).ok()
@@ -197,7 +228,8 @@ func TestDesktopFramesAreScreenPointsInAnyToolkit(t *testing.T) {
 	app := d.panel("panel", 20, 20, magenta)
 	seen := d.ready("panel", "Pad")
 	d.input("panel", `{"action":"click",%s}`, seen.at("Pad")).ok()
-	app.says("down 1 100 50")
+	// The app's points are two pixels wide, and its window need not start on an even one.
+	d.WaitFor("the click", func() bool { return regexp.MustCompile(`down 1 (99|100) (49|50)\n`).MatchString(app.output()) })
 	wantIn(t, d.call("element_at", `{%s}`, seen.at("Inert")).ok().Body, "Inert")
 	wantEqual(t, len(d.call("screenshot", `{"app":"panel"}`).ok().colours(seen.frame("password_text"))), 1)
 

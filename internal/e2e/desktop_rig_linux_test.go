@@ -13,10 +13,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/jezek/xgb"
 	"github.com/jezek/xgb/xproto"
+	"github.com/jezek/xgb/xtest"
 
 	"paddock/internal/e2e/rig"
 	"paddock/internal/e2e/xsession"
@@ -89,7 +91,6 @@ type answer struct {
 	ObservationID string `json:"observation_id"`
 	Completed     *int   `json:"completed_steps"`
 	Ref           string
-	Note          string
 	Verified      bool
 	X, Y, Width   int
 	Scale         float64
@@ -269,15 +270,31 @@ func (p *panel) neverSaid(parts ...string) {
 	wantNotIn(p.d.T, p.output(), parts...)
 }
 
-// held returns a function that asks the X server itself which modifiers and buttons are down.
-func (d *desk) held() func() uint16 {
-	d.T.Helper()
-	conn, err := xgb.NewConnDisplay(d.session.Display)
-	d.Must(err)
+// display is the test's own connection to the X server, for what the operator would do and see.
+type display struct{ *xgb.Conn }
+
+// connecting serialises the library's set-up of an extension, which is not safe for concurrent use.
+var connecting sync.Mutex
+
+func (d *desk) display() display {
+	connecting.Lock()
+	defer connecting.Unlock()
+	conn := rig.Must(xgb.NewConnDisplay(d.session.Display))
 	d.T.Cleanup(conn.Close)
-	return func() uint16 {
-		return rig.Must(xproto.QueryPointer(conn, xproto.Setup(conn).DefaultScreen(conn).Root).Reply()).Mask
+	d.Must(xtest.Init(conn))
+	return display{conn}
+}
+
+// held is the modifiers and buttons that are down.
+func (x display) held() uint16 {
+	return rig.Must(xproto.QueryPointer(x.Conn, xproto.Setup(x.Conn).DefaultScreen(x.Conn).Root).Reply()).Mask
+}
+
+func (x display) key(code byte, events ...byte) {
+	for _, event := range events {
+		xtest.FakeInput(x.Conn, event, code, 0, 0, 0, 0, 0)
 	}
+	x.Sync()
 }
 
 func (d *desk) desktopdListens() bool {

@@ -31,13 +31,17 @@ func (s *Seat) Identify(pid int) string {
 	if executable == "" {
 		return ""
 	}
-	contents, bundled := strings.CutSuffix(filepath.Dir(executable), "/Contents/MacOS")
+	bundle, bundled := strings.CutSuffix(filepath.Dir(executable), "/Contents/MacOS")
 	if !bundled {
 		return strings.ToLower(filepath.Base(executable))
 	}
 	// A bundle that cannot be read stays unknown. Under its program's name it could pass for an app that is not refused.
+	return bundleID(bundle)
+}
+
+func bundleID(bundle string) string {
 	var info struct{ CFBundleIdentifier string }
-	if encoded, err := os.ReadFile(filepath.Join(contents, "Contents", "Info.plist")); err == nil {
+	if encoded, err := os.ReadFile(filepath.Join(bundle, "Contents", "Info.plist")); err == nil {
 		_, _ = plist.Unmarshal(encoded, &info)
 	}
 	return strings.ToLower(info.CFBundleIdentifier)
@@ -55,13 +59,25 @@ func (s *Seat) Processes(context.Context) (pids []int, err error) {
 	}), err
 }
 
+// appDirs are all that Launch looks in. Asked for a bundle id, Launch Services could pick an app that a job wrote.
+var appDirs = []string{"/System/Applications", "/System/Applications/*", "/System/Library/CoreServices", "/Applications", "/Applications/*"}
+
 // Launch goes through Launch Services, so that the app is no child of desktopd and has none of its permissions.
 func (s *Seat) Launch(ctx context.Context, app string) error {
-	if output, err := exec.CommandContext(ctx, s.open, "-b", app).CombinedOutput(); err != nil {
-		return fault.New(fault.NotFound, "cannot launch %s (%v): %.200s", app, err, strings.TrimSpace(string(output))).
-			WithHint("an app's name is its bundle id, such as com.apple.calculator")
+	for _, dir := range s.appDirs {
+		bundles, _ := filepath.Glob(filepath.Join(dir, "*.app"))
+		at := slices.IndexFunc(bundles, func(bundle string) bool { return bundleID(bundle) == app })
+		if at < 0 {
+			continue
+		}
+		if output, err := exec.CommandContext(ctx, s.open, "-a", bundles[at]).CombinedOutput(); err != nil {
+			return fault.New(fault.Unavailable, "cannot launch %s (%v): %.200s", app, err, strings.TrimSpace(string(output))).
+				WithHint("the operator can start it by hand")
+		}
+		return nil
 	}
-	return nil
+	return fault.New(fault.NotFound, "no app in the Applications folders has the bundle id %s", app).
+		WithHint("an id is like com.apple.calculator; the operator can start other apps by hand")
 }
 
 // Quit picks the item of the app's own menu that has the shortcut Command-Q, whatever its language.

@@ -39,8 +39,9 @@ func errPermission(name, more string) error {
 // Seat implements seat.Seat.
 type Seat struct {
 	*api
-	// open is the program that launches apps.
-	open string
+	// open is the program that launches the apps in appDirs.
+	open    string
+	appDirs []string
 	// board serialises the Pasteboard Manager, which is not safe for threads.
 	board sync.Mutex
 
@@ -55,7 +56,7 @@ type Seat struct {
 // Open loads the libraries, and fails unless they behave as their bindings expect.
 func Open(libraries ...string) (seat.Seat, error) {
 	loaded, err := load(libraries)
-	s := &Seat{api: loaded, open: "/usr/bin/open"}
+	s := &Seat{api: loaded, open: "/usr/bin/open", appDirs: appDirs}
 	if err == nil {
 		err = s.selfTest()
 	}

@@ -183,8 +183,10 @@ func TestAppsAndWindows(t *testing.T) {
 	f.did("set AXFrontmost of AXApplication to boolean 1", "AXRaise Form", "set AXPosition of Form to 1:10,20", "set AXSize of Form to 2:300,200",
 		"AXPress Beenden", "capture 3 at -200,50 10x5")
 
-	f.open = filepath.Join(t.TempDir(), "open")
-	must(t, os.WriteFile(f.open, []byte("#!/bin/sh\ntest \"$*\" = '-b test.former'\n"), 0o755), f.Launch(ctx, "test.former"))
+	want(t, fault.Is(f.Launch(ctx, "test.former"), fault.NotFound), true)
+	root, _, _ := strings.Cut(f.executable(form), "/Former.app")
+	f.open, f.appDirs = filepath.Join(root, "open"), []string{root}
+	must(t, os.WriteFile(f.open, []byte("#!/bin/sh\ntest \"$*\" = '-a "+root+"/Former.app'\n"), 0o755), f.Launch(ctx, "test.former"))
 	want(t, fault.Is(f.Launch(ctx, "test.absent"), fault.NotFound), true)
 }
 

@@ -59,7 +59,7 @@ func (p *pool) text(object ref) string {
 		return ""
 	}
 	units := make([]uint16, min(p.CFStringGetLength(object), element.MaxText+1))
-	p.CFStringGetCharacters(object, 0, int64(len(units)), unsafe.SliceData(units))
+	p.CFStringGetCharacters(object, 0, int64(len(units)), unsafe.SliceData(units)) //nolint:gosec // The length goes with it.
 	return string(utf16.Decode(units))
 }
 

@@ -89,7 +89,7 @@ func (a *app) dial(ctx context.Context) (*dbus.Conn, error) {
 	}
 	plain, err := socket.Connect(*a.socket)
 	if err != nil {
-		return nil, nil //nolint:nilerr // A sandboxed app's socket is out of reach, and the bus is not.
+		return nil, nil // A sandboxed app's socket is out of reach, and the bus is not.
 	}
 	defer context.AfterFunc(ctx, func() { plain.Close() })()
 	_ = plain.SetReadDeadline(time.Now().Add(seat.Patience))

@@ -32,9 +32,9 @@ func (s *server) pids(windows ...xproto.Window) []int {
 		cookies[i] = res.QueryClientIds(s.Conn, 1, []res.ClientIdSpec{{Client: uint32(w), Mask: res.ClientIdMaskLocalClientPID}})
 	}
 	pids := make([]int, len(windows))
-	for i, cookie := range cookies {
-		// With no window, the server would answer about every client.
-		if reply, err := cookie.Reply(); err == nil && windows[i] != 0 && len(reply.Ids) == 1 && len(reply.Ids[0].Value) == 1 {
+	for i, w := range windows {
+		// With no window, the server answers about every client.
+		if reply, err := cookies[i].Reply(); err == nil && w != 0 && len(reply.Ids) == 1 && len(reply.Ids[0].Value) == 1 {
 			pids[i] = int(reply.Ids[0].Value[0])
 		}
 	}
