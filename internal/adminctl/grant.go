@@ -23,7 +23,10 @@ const grantKinds = `Kinds and their parameters:
   loopback   none; on macOS, every port of this machine's loopback
   tool       tool=NAME call=DIGEST; one call that an ask rule holds
   browser-profile  none; the logins that "browser login" saved
-  browser-attach   endpoint=127.0.0.1:PORT; your own browser, with --trusted-host`
+  browser-attach   endpoint=127.0.0.1:PORT; your own browser, with --trusted-host
+  desktop    app=NAME access=observe|control; control of a terminal, editor, file manager or launcher is full host access
+  desktop-screen     none; screenshots of the whole screen
+  desktop-clipboard  access=read|write`
 
 func (c *cli) grantCommand() *cobra.Command {
 	return group("grant", "Allow one concrete thing for a time, beyond a workspace's settings",

@@ -36,6 +36,8 @@ func rows() []row {
 		{"Browser: navigate and snapshot", "PW", ms, 0.5, 40, openPage(false)},
 		{"Browser: click and see the result", "PW", ms, 0.33, 40, clickButton},
 		{"Browser: size of a snapshot", "PW", kb, 0.5, 1, openPage(true)},
+		{"Observe `gtk3-widget-factory`", "a serial walk", ms, 0.25, 30, observeTime},
+		{"The reply to that", "the limit", kb, 1, 1, observeSize},
 		{"A decision among 1,000 rules and 1,000 grants", "the limit", us, 1, 100, decide},
 	}
 }

@@ -57,6 +57,7 @@ func (e *executor) withTools(server *grpc.Server) *grpc.Server {
 	pb.RegisterGitServiceServer(server, repo.Service{Operator: e.operator()})
 	pb.RegisterRemoteServiceServer(server, e.remotes())
 	pb.RegisterBrowserServiceServer(server, e.browsing())
+	pb.RegisterDesktopServiceServer(server, noDesktopd{})
 	return server
 }
 
@@ -70,6 +71,7 @@ func (e *executor) adminServer() *grpc.Server {
 func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func()) error {
 	servers := map[string]*grpc.Server{
 		e.state.LocalSocket(): e.localServer(), e.state.PublicSocket(): e.publicServer(), e.state.AdminSocket(): e.adminServer(),
+		e.state.AdmissionSocket(): e.admissionServer(),
 	}
 	defer e.stop(servers)
 	failed := make(chan error, len(servers))

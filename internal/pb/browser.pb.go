@@ -728,6 +728,8 @@ type PageReply struct {
 	OpenedTabs []string `protobuf:"bytes,7,rep,name=opened_tabs,json=openedTabs,proto3" json:"opened_tabs,omitempty"`
 	// Workspace paths.
 	Downloads []string `protobuf:"bytes,8,rep,name=downloads,proto3" json:"downloads,omitempty"`
+	// Of the last of them.
+	ChangeId string `protobuf:"bytes,30,opt,name=change_id,json=changeId,proto3" json:"change_id,omitempty"`
 	// These two count what is new since the tab's last reply.
 	ConsoleErrors  uint32 `protobuf:"varint,9,opt,name=console_errors,json=consoleErrors,proto3" json:"console_errors,omitempty"`
 	FailedRequests uint32 `protobuf:"varint,10,opt,name=failed_requests,json=failedRequests,proto3" json:"failed_requests,omitempty"`
@@ -822,6 +824,13 @@ func (x *PageReply) GetDownloads() []string {
 		return x.Downloads
 	}
 	return nil
+}
+
+func (x *PageReply) GetChangeId() string {
+	if x != nil {
+		return x.ChangeId
+	}
+	return ""
 }
 
 func (x *PageReply) GetConsoleErrors() uint32 {
@@ -1326,7 +1335,7 @@ const file_paddock_v1_browser_proto_rawDesc = "" +
 	"\vrequest_key\x18\x0f \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80\x02R\n" +
 	"requestKeyB\n" +
 	"\n" +
-	"\b_wait_ms\"\xca\x03\n" +
+	"\b_wait_ms\"\xef\x03\n" +
 	"\tPageReply\x12\x1d\n" +
 	"\x06tab_id\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x05tabId\x12\x18\n" +
 	"\x03url\x18\x02 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x03url\x12\x14\n" +
@@ -1336,7 +1345,8 @@ const file_paddock_v1_browser_proto_rawDesc = "" +
 	"\x06dialog\x18\x06 \x01(\tR\x06dialog\x12'\n" +
 	"\vopened_tabs\x18\a \x03(\tB\x06\xca\xf3\x18\x02\b\x01R\n" +
 	"openedTabs\x12$\n" +
-	"\tdownloads\x18\b \x03(\tB\x06\xca\xf3\x18\x02\b\x01R\tdownloads\x12%\n" +
+	"\tdownloads\x18\b \x03(\tB\x06\xca\xf3\x18\x02\b\x01R\tdownloads\x12#\n" +
+	"\tchange_id\x18\x1e \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\bchangeId\x12%\n" +
 	"\x0econsole_errors\x18\t \x01(\rR\rconsoleErrors\x12'\n" +
 	"\x0ffailed_requests\x18\n" +
 	" \x01(\rR\x0efailedRequests\x12\x1f\n" +

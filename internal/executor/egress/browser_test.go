@@ -25,7 +25,7 @@ func TestABrowserGetsOnlyTheJobsPortsOfASharedLoopback(t *testing.T) {
 		{true, jobs, true, false}, {true, others, false, false}, {true, proxy, false, true}, {true, forwarded, false, true},
 		{false, others, true, false}, {false, proxy, false, true}, {false, forwarded, true, false},
 	} {
-		servers, own := (&Network{shared: c.shared, boxes: boxes}).servers(c.port)
+		servers, own := (&Network{shared: c.shared, boxes: boxes}).servers(c.port, nil)
 		if reached := !own && len(servers) > 0; reached != c.reached || own != c.own {
 			t.Errorf("%+v: reached %v, own %v", c, reached, own)
 		}

@@ -20,8 +20,11 @@ var keys = map[pb.GrantKind][]string{
 	pb.GrantKind_GRANT_KIND_NETWORK:   {"host"},
 	pb.GrantKind_GRANT_KIND_LOOPBACK:  {},
 
-	pb.GrantKind_GRANT_KIND_BROWSER_PROFILE: {},
-	pb.GrantKind_GRANT_KIND_BROWSER_ATTACH:  {"endpoint"},
+	pb.GrantKind_GRANT_KIND_BROWSER_PROFILE:   {},
+	pb.GrantKind_GRANT_KIND_BROWSER_ATTACH:    {"endpoint"},
+	pb.GrantKind_GRANT_KIND_DESKTOP:           {"app", "access"},
+	pb.GrantKind_GRANT_KIND_DESKTOP_SCREEN:    {},
+	pb.GrantKind_GRANT_KIND_DESKTOP_CLIPBOARD: {"access"},
 }
 
 const (
