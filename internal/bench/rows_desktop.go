@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	kb = "KB"
 	// observeLimit is the most that the reply may take, in KB.
 	observeLimit = 12
 	factory      = "gtk3-widget-factory"
