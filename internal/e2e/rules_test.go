@@ -16,10 +16,6 @@ func fileAction(action, path, to string) *pb.ManageFileRequest {
 	return &pb.ManageFileRequest{Action: pb.FileAction(pb.FileAction_value["FILE_ACTION_"+strings.ToUpper(action)]), Path: path, To: to}
 }
 
-func appendTo(path, content string) *pb.WriteFileRequest {
-	return &pb.WriteFileRequest{Path: path, Content: &content, Mode: pb.WriteMode_WRITE_MODE_APPEND}
-}
-
 // heldOnce shows that a call is held with nothing changed, approves it, and returns what the operator saw and the reply.
 func heldOnce(r *rig.Rig, c *rig.Client, passphrase string, request proto.Message) (summary string, reply rig.Reply) {
 	r.T.Helper()

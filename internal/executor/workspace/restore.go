@@ -179,7 +179,8 @@ func (r *restoration) judge() (conflicts []string) {
 		case m.left != "" || m.known && !m.pending():
 		case !m.known, m.Disturbed, !m.now.Same(m.From) && !between:
 			conflicts = append(conflicts, m.Path)
-		case !m.now.SameContent(m.To) && (!m.now.Kept() || !m.To.Kept()), !m.To.Kept() && m.status.links > 1:
+		// A new file that was too large to keep may be an old one that was moved.
+		case !m.now.SameContent(m.To) && (!m.now.Kept() || !m.To.Kept()), !m.To.Kept() && m.status.links > 1, !m.From.Kept() && m.To.Kind == history.Absent:
 			m.left = "its contents are not in history"
 		case m.To.Kind == history.Absent:
 		case parent != nil && parent.left != "" && parent.now.Kind != history.Dir:
