@@ -71,6 +71,8 @@ func author(change *pb.Change) string {
 		who = "unattributed"
 	case change.GetCaller() == "operator":
 		who = "you"
+	case change.GetShared():
+		who += ", beside another command"
 	}
 	return strings.TrimSuffix(who+": "+change.GetTitle(), ": ")
 }
@@ -133,7 +135,7 @@ func (c *cli) undoCommand() *cobra.Command {
 				label string
 				paths []string
 				more  uint32
-			}{{"put back", result.GetChanged(), result.GetMoreChanged()}, {"left", result.GetLeft(), result.GetMoreLeft()}} {
+			}{{"undone", result.GetChanged(), result.GetMoreChanged()}, {"left", result.GetLeft(), result.GetMoreLeft()}} {
 				for _, path := range list.paths {
 					c.out.line("%s: %s", list.label, path)
 				}

@@ -79,7 +79,7 @@ deny = ["private", "./src/notes"]`+noBudgets)
 		wantNotIn(t, c.OK(&pb.SearchFilesRequest{Pattern: "marker"}).Body+c.Shell("cat Private/* src/notes; grep -r marker .").Body, secret)
 		wantIn(t, free.ShellOK("echo free >> docs/c; cat Private/list src/notes; test ! -e ~/file"), secret+secret)
 		edited := free.OK(appendTo("Private/list", secret))
-		wantNotIn(t, c.OK(&pb.ListChangesRequest{ChangeId: edited.ChangeID}).Text, secret)
+		wantNotIn(t, c.OK(&pb.ListChangesRequest{ChangeId: edited.ChangeID}).Text+c.OK(&pb.ListChangesRequest{}).Text, secret, "Private/list")
 		wantIn(t, fmt.Sprint(c.OK(undo(edited.ChangeID)).Left), "hidden")
 
 		c.OK(&pb.WriteGitRequest{Args: []string{"add", "src"}})
@@ -116,11 +116,15 @@ func TestAContractThatCannotBeEnforcedIsRefused(t *testing.T) {
 	r := rig.New(t)
 	r.Write("tracked", "1")
 	r.Mkdir("real")
+	r.Write("Once/tracked", "1")
 	commitAll(r)
+	r.Git("rm", "-rq", "--cached", "Once")
+	r.Git("commit", "-qm", "untrack")
 	r.Must(os.Symlink("real", r.Path("link")))
 	for paths, want := range map[string]string{
 		"paths.deny = ['*.pem']":        "line 3: the sandbox cannot enforce the pattern",
 		"paths.deny = ['tracked']":      "which git tracks",
+		"paths.deny = ['once']":         "history would still show",
 		"paths.deny = ['link']":         "is a link",
 		"paths.read_only = ['missing']": "does not exist",
 		"paths.deny = ['.git']":         "does not let .git be read",
@@ -130,7 +134,16 @@ func TestAContractThatCannotBeEnforcedIsRefused(t *testing.T) {
 	}
 	inside := r.Write("task.toml", openContract+noBudgets)
 	wantIn(t, r.Connect("--workspace", r.Workspace, "--contract", inside).Fails("invalid_argument", create("ran", "")).Message, "its own file")
+	r.Must(os.Symlink(saveContract(r, openContract+noBudgets), r.Path("way.toml")))
+	wantIn(t, r.Connect("--workspace", r.Workspace, "--contract", r.Path("way.toml")).Fails("invalid_argument", create("ran", "")).Message, "its own file")
 	wantEqual(t, r.Exists("ran"), false)
+
+	r.Write("real/list", "1")
+	c := underContract(r, openContract+"paths.deny = ['real']"+noBudgets)
+	c.ShellOK("true")
+	r.Git("add", "real")
+	r.Git("commit", "-qm", "track")
+	c.Fails("denied", &pb.RunJobRequest{Command: "git show HEAD:real/list"})
 	r.Write("task.toml", openContract+"paths.read_only = ['task.toml']"+noBudgets)
 	r.Connect("--workspace", r.Workspace, "--contract", inside).ShellOK("touch ran; ! echo >> task.toml")
 }

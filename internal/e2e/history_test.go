@@ -221,7 +221,7 @@ func TestHistoryKeepsToTheGuardAndTheRules(t *testing.T) {
 	r.Admin("workspace", "set", r.Workspace, "--hide", "private", "--ask", "file_write:conf/**")
 	wantNotIn(t, c.OK(diff).Text, secret)
 	r.Admin("approve", c.Fails("approval_required", undo(wrote.ChangeID)).ApprovalID, passphrase)
-	wantIn(t, fmt.Sprint(c.OK(undo(wrote.ChangeID)).Left), "private/a (hidden)")
+	wantIn(t, fmt.Sprint(c.OK(undo(wrote.ChangeID)).Left), "private (hidden)")
 	wantEqual(t, fmt.Sprint(r.Exists("conf/b"), r.Exists("private/a")), "false true")
 	wantNotIn(t, r.Run("/bin/sh", "-c", "find "+r.State.Histories()+" -type f -exec cat {} +"), secret+"-hidden")
 
@@ -235,6 +235,7 @@ func TestACrashDuringAWriteOrAnUndoLosesNothing(t *testing.T) {
 	for i := range 20 {
 		r.Write(fmt.Sprintf("d%d/f%d", i%4, i), fmt.Sprintln("version 0 of", i))
 	}
+	r.Admin("workspace", "add", r.Workspace)
 	c, random, original := r.Connect(), rand.New(rand.NewPCG(3, 4)), treeOf(r)
 	// crashIn does the first run of a kind of call whole, which shows how long it takes.
 	took := map[string]time.Duration{}

@@ -249,7 +249,8 @@ func TestWrongCodesAreLimitedWithoutCuttingOffAnyone(t *testing.T) {
 	}
 	// failUntilLimited counts the guesses that were looked at.
 	failUntilLimited := func(g *rig.Gateway, address func(int) string) (n int) {
-		for ; try(g, address(n), "wrong") != http.StatusTooManyRequests && n < 1000; n++ {
+		for try(g, address(n), "wrong") != http.StatusTooManyRequests && n < 1000 {
+			n++
 		}
 		return n
 	}
@@ -303,7 +304,8 @@ func TestRegistrationIsCheckedAndLimited(t *testing.T) {
 		t.Errorf("got %s", body)
 	}
 	n := 1
-	for ; n < 100 && register(`{`+uris+`}`).Status == http.StatusCreated; n++ {
+	for n < 100 && register(`{`+uris+`}`).Status == http.StatusCreated {
+		n++
 	}
 	wantEqual(t, n, 60)
 	wantEqual(t, register(`{`+uris+`}`).Status, http.StatusTooManyRequests)

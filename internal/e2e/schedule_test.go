@@ -166,7 +166,8 @@ func TestNotesHaveRevisionsAndLimits(t *testing.T) {
 	c.Fails("too_large", set("big", new(strings.Repeat("x", 65537))))
 	c.Fails("invalid_argument", set("two\nlines", new("")))
 	kept := 0
-	for ; kept < 100 && !c.Call(set(fmt.Sprint("big", kept), new(strings.Repeat("x", 65536)))).IsError; kept++ {
+	for kept < 100 && !c.Call(set(fmt.Sprint("big", kept), new(strings.Repeat("x", 65536)))).IsError {
+		kept++
 	}
 	wantEqual(t, kept, 63)
 	listed := 0
@@ -187,7 +188,9 @@ func TestNoticesStayUntilAcknowledged(t *testing.T) {
 	c.OK(&pb.StopJobRequest{JobId: stopped})
 	finished := c.Background("echo up; until test -e go; do sleep 0.01; done; exit 6")
 	r.Write("go", "")
-	ended(c, finished)
+	r.WaitFor("its notice", func() bool { return strings.Contains(notices(c), finished) })
+	watched := c.OK(&pb.RunJobRequest{Command: "echo up; read", Pty: true, Until: "up"}).JobID
+	wantEqual(t, c.OK(&pb.SendInputRequest{JobId: watched, Text: "\n", Until: "never"}).State, "exited")
 	r.Admin("workspace", "set", r.Workspace, "--ask", "file_write")
 	ask := func(path string) string {
 		return c.Fails("approval_required", &pb.WriteFileRequest{Path: path, Content: new("")}).ApprovalID
@@ -198,7 +201,7 @@ func TestNoticesStayUntilAcknowledged(t *testing.T) {
 	r.Admin("stop")
 
 	wantIn(t, notices(c), finished, "exited with 6", "approved request "+approved, "denied request "+denied)
-	wantNotIn(t, notices(c), seen, stopped)
+	wantNotIn(t, notices(c), seen, stopped, watched)
 	wantNotIn(t, notices(r.Connect("--workspace", r.Workspace, "--scopes", "read")), finished, approved)
 	var info struct {
 		Workspaces []struct{ Notices []struct{ ID string } }

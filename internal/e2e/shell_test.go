@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -43,6 +44,8 @@ func TestAShellKeepsItsStateThroughEveryMishap(t *testing.T) {
 				{"set -e; false; echo no", "", 1},
 				{"g() { (exit 7); echo no; }\nset -eo pipefail\ng\necho no", "", 7},
 				{"set -e; false || echo yes; (false; echo no) || :; false; echo no", "yes\nno\n", 1},
+				{"set -euo pipefail; trap 'echo cleanup' INT TERM; (exit 4); echo no", "", 4},
+				{"set +u; trap - TERM; trap '' INT; set -e; false; echo no", "", 1},
 				{"false; echo goes on", "goes on\n", 0},
 				{`echo no; echo "unclosed`, "", -1},
 				{"if true; then echo no", "", -1},
@@ -65,8 +68,13 @@ func TestAShellKeepsItsStateThroughEveryMishap(t *testing.T) {
 			run("(exit 9)")
 			wantEqual(t, run("echo $?").Body, "9\n")
 
-			for _, command := range []string{"sleep 600", "while :; do :; done", "set -e; for i in 1 2; do sleep 600; done", "sh -c 'trap \"\" INT; sleep 600; :' || return"} {
-				id := met(t, send(&pb.RunInShellRequest{Command: "echo up; " + command + "\necho no", Until: "up"})).JobID
+			for _, command := range []string{"sleep 600", "while :; do :; done", "set -e; for i in 1 2; do sleep 600; done",
+				"for i in 1 2 3; do python3 -c 'import signal as s; s.signal(2, lambda *_: exit()); print(\"set\", flush=True); s.pause()' && echo no; done", "sh -c 'trap \"\" INT; sleep 600; :' || return"} {
+				ready := "up"
+				if strings.Contains(command, "python3") {
+					ready = "set"
+				}
+				id := met(t, send(&pb.RunInShellRequest{Command: "echo up; " + command + "\necho no", Until: ready})).JobID
 				stopped := c.OK(&pb.StopJobRequest{JobId: id})
 				if stopped.State != "stopped" || !strings.Contains(command, "trap") && (*stopped.ExitCode != 130 || strings.Contains(stopped.Body, "no\n")) {
 					t.Errorf("%q: %s", command, stopped.Text)
@@ -81,6 +89,17 @@ func TestAShellKeepsItsStateThroughEveryMishap(t *testing.T) {
 			c.OK(&pb.SendInputRequest{JobId: asking, Keys: []string{"ctrl-c"}})
 			wantEqual(t, *ended(c, asking).ExitCode, 130)
 			intact("a typed interrupt")
+			deaf := met(t, send(&pb.RunInShellRequest{Command: "echo up; until test -e go; do sleep 0.01; done; rm go", Until: "up"})).JobID
+			c.Fails("invalid_argument", &pb.ReadJobRequest{JobId: deaf, Screen: true})
+			c.OK(&pb.SendInputRequest{JobId: deaf, Text: "yes\n", Until: "yes"})
+			r.Write(filepath.Join(sub, "go"), "")
+			ended(c, deaf)
+			wantNotIn(t, run(`read -t 0.2 answer </dev/tty; echo "got $answer"`).Body, "got yes")
+
+			// A command that waited behind the shell's last one runs in a new shell.
+			c.OK(&pb.RunInShellRequest{Command: "sleep 0.3; exit", Shell: "brief", WaitMs: new(uint32(0))})
+			queued := c.OK(&pb.RunInShellRequest{Command: "echo ran", Shell: "brief"})
+			wantEqual(t, fmt.Sprint(queued.Body, queued.Restarted), "ran\ntrue")
 
 			// Each way of losing it is told of, once.
 			for lost, lose := range map[string]func(){

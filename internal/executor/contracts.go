@@ -25,9 +25,11 @@ func (e *executor) acceptContract(saved *pb.ContractFile, workspaceIDs []string)
 	}
 	for _, id := range workspaceIDs {
 		// The file is read again each time that the client starts.
-		if rel, err := filepath.Rel(e.registry.Get(id).GetPath(), saved.GetPath()); err == nil && filepath.IsLocal(rel) && c.Fence.Judge(rel).Class == guard.Ordinary {
-			return "", fault.New(fault.InvalidArgument, "the contract %s lets its own file be written, so the agent could rewrite it", saved.GetPath()).
-				WithHint("move it out of the workspace, or add %q to paths.read_only", rel)
+		for _, path := range append(saved.GetLinks(), saved.GetPath()) {
+			if rel, err := filepath.Rel(e.registry.Get(id).GetPath(), path); err == nil && filepath.IsLocal(rel) && c.Fence.Judge(rel).Class == guard.Ordinary {
+				return "", fault.New(fault.InvalidArgument, "the contract %s lets its own file be written, so the agent could rewrite it", path).
+					WithHint("name it by a path outside the workspace, or add %q to paths.read_only", rel)
+			}
 		}
 	}
 	return c.Hash, e.contracts.Add(c)
@@ -65,6 +67,7 @@ func (p *passage) bindToContract(ctx context.Context, user *site.User) error {
 	}
 	user.Terms = site.Terms{ID: meter.Hash, Fence: meter.Fence, Bounds: meter.Bounds()}
 	user.MayWrite = user.MayWrite && meter.CommandsMayWrite()
+	user.Origin.Fence = meter.Fence
 	user.Origin.Admit = func(paths []string) error { return meter.MayChange(id, paths) }
 	user.Origin.Charge = func(paths []string) { meter.Changed(id, paths) }
 	return p.site.CheckTerms(ctx, user.Terms)

@@ -183,7 +183,7 @@ func (e *executor) accountFor(ctx context.Context, account *proof.Account, id st
 			defer open.Release()
 			open.History.Catch()
 			if whole, err := open.Guard.View(ctx); err == nil {
-				view = whole
+				view = whole.Within(e.fenceOf(account, records))
 			}
 		}
 	}
@@ -212,10 +212,20 @@ func (e *executor) accountFor(ctx context.Context, account *proof.Account, id st
 	return ws, nil
 }
 
+// fenceOf keeps out of one caller's proof what that caller could not read.
+func (e *executor) fenceOf(account *proof.Account, records []*pb.AuditRecord) *guard.Fence {
+	if account.Caller != "" {
+		if c, err := e.contracts.Get(records[len(records)-1].GetContract()); err == nil {
+			return c.Fence
+		}
+	}
+	return nil
+}
+
 func describeChange(store *history.Store, change *pb.Change, view *guard.View, room *int) (proof.Change, error) {
 	described := proof.Change{
 		ID: change.GetId(), Time: change.GetTime().AsTime(), RequestID: change.GetRequestId(), Tool: change.GetTool(), Title: change.GetTitle(),
-		Unattributed: change.GetUnattributed(), NotCovered: masked(change.GetNotCovered()),
+		Unattributed: change.GetUnattributed(), Shared: change.GetShared(), NotCovered: masked(history.AllVisible(view, change.GetNotCovered())),
 	}
 	_, entries, err := store.Read(change.GetId())
 	for _, entry := range entries {

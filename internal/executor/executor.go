@@ -244,7 +244,7 @@ func (e *executor) jobEnded(j *pb.Job, detached bool) {
 		what += " of schedule " + j.GetScheduleId()
 	}
 	if j.GetState() != pb.JobState_JOB_STATE_EXITED {
-		outcome = fmt.Sprintf("was %s: %s", strings.ReplaceAll(tool.Name(j.GetState()), "_", " "), j.GetReason())
+		outcome = fmt.Sprintf("ended as %s: %s", tool.Name(j.GetState()), j.GetReason())
 	}
 	e.notify(j.GetWorkspaceId(), &pb.Notice{
 		Caller: j.GetCaller(), Topic: j.GetScheduleId(), Text: fmt.Sprintf("%s (%s) %s; job_read has its output", what, j.GetCommand(), outcome),

@@ -126,7 +126,7 @@ func (a admin) UndoAnyChange(ctx context.Context, req *pb.UndoAnyChangeRequest) 
 	defer unbind()
 	origin := history.Origin{Tool: toolsByMethod()[pb.HistoryService_UndoChange_FullMethodName].GetName(), Caller: audit.Operator, RequestID: ident.New("r")}
 	ctx, recorder := open.History.Record(ctx, origin)
-	result, err := changes.Undo(ctx, origin.RequestID, open.Dir, open.History, req.GetChangeId(), req.GetSince())
+	result, err := changes.Undo(ctx, origin.RequestID, changes.Workspace{Dir: open.Dir, Guard: open.Guard, History: open.History}, req.GetChangeId(), req.GetSince())
 	if err != nil {
 		return nil, err
 	}

@@ -29,7 +29,7 @@ func (e *executor) runSchedules(now time.Time) {
 	all, err := e.schedules.TakeDue(now)
 	for _, due := range all {
 		if due.Missed > 0 {
-			e.reportMissed(due.Schedule, fmt.Sprintf("missed %d of its runs from %s on, since Paddock was not running or the machine slept", due.Missed, schedule.NextRun(due.Schedule)))
+			e.reportMissed(due.Schedule, "late", fmt.Sprintf("missed %d of its runs from %s on, since Paddock was not running or the machine slept", due.Missed, schedule.NextRun(due.Schedule)))
 		}
 		if due.Run {
 			go e.runSchedule(due.Schedule, err)
@@ -63,7 +63,7 @@ func (e *executor) runSchedule(s *pb.Schedule, err error) {
 	}
 	started, _ := reply.(*pb.JobReply)
 	if e.schedules.Started(s.GetId(), started.GetJobId(), err); err != nil {
-		e.reportMissed(s, "missed a run: "+fault.From(err).Line())
+		e.reportMissed(s, "refused", "missed a run: "+fault.From(err).Line())
 	}
 }
 
@@ -75,12 +75,12 @@ func (e *executor) creator(s *pb.Schedule) (*auth.Caller, error) {
 	return auth.Standing(s.GetCaller(), s.GetLocalScopes(), []string{s.GetWorkspaceId()}, s.GetLocalContract()), nil
 }
 
-func (e *executor) reportMissed(s *pb.Schedule, what string) {
+func (e *executor) reportMissed(s *pb.Schedule, cause, what string) {
 	text := fmt.Sprintf("schedule %s (%s) %s", s.GetId(), s.GetTitle(), what)
 	e.audit.Append(&pb.AuditRecord{
 		Kind: pb.AuditKind_AUDIT_KIND_EVENT, Caller: s.GetCaller(), WorkspaceId: s.GetWorkspaceId(), Action: "schedule_missed", Message: text,
 	}, nil)
-	e.notify(s.GetWorkspaceId(), &pb.Notice{Caller: s.GetCaller(), Topic: s.GetId() + " missed", Text: text})
+	e.notify(s.GetWorkspaceId(), &pb.Notice{Caller: s.GetCaller(), Topic: s.GetId() + " " + cause, Text: text})
 }
 
 // waitingSchedules counts those that could run, and so keep the executor from being idle.

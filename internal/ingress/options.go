@@ -31,7 +31,7 @@ const (
 	RevokePath           = "/oauth/revoke"
 )
 
-// InstanceHeader, in every answer, tells one running gateway from any other.
+// InstanceHeader is in every answer, and tells one running gateway from any other.
 const InstanceHeader = "Paddock-Instance"
 
 // DoctorAgent is the User-Agent of `adminctl doctor`, whose requests are not a client's steps.

@@ -12,7 +12,10 @@ import (
 	"paddock/internal/pb"
 )
 
-const maxContractBytes = 64 << 10
+const (
+	maxContractBytes = 64 << 10
+	maxLinks         = 8
+)
 
 // ReadContract reads a file for the executor to parse.
 func ReadContract(name string) (*pb.ContractFile, error) {
@@ -25,11 +28,26 @@ func ReadContract(name string) (*pb.ContractFile, error) {
 		return nil, err
 	}
 	text, err := ReadFile("contract", path, maxContractBytes)
+	saved := &pb.ContractFile{Path: path, Text: text, Links: linksTo(path, maxLinks)}
 	// A pipe has no path to resolve.
 	if resolved, failed := filepath.EvalSymlinks(path); failed == nil {
-		path = resolved
+		saved.Path = resolved
 	}
-	return &pb.ContractFile{Path: path, Text: text}, err
+	return saved, err
+}
+
+// linksTo lists the links on the way to a path, each under its real directory.
+func linksTo(path string, hops int) (links []string) {
+	for ; hops > 0 && path != filepath.Dir(path); path = filepath.Dir(path) {
+		dir, dirErr := filepath.EvalSymlinks(filepath.Dir(path))
+		if target, err := os.Readlink(path); err == nil && dirErr == nil {
+			if !filepath.IsAbs(target) {
+				target = filepath.Join(dir, target)
+			}
+			links = append(append(links, filepath.Join(dir, filepath.Base(path))), linksTo(target, hops-1)...)
+		}
+	}
+	return links
 }
 
 // ReadFile reads a file that the operator named, of at most limit bytes.

@@ -26,8 +26,10 @@ const (
 type ContractFile struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absolute, with no link in it.
-	Path          string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Text          []byte `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Text []byte `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// The links through which it was named, each with none above it.
+	Links         []string `protobuf:"bytes,3,rep,name=links,proto3" json:"links,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -72,6 +74,13 @@ func (x *ContractFile) GetPath() string {
 func (x *ContractFile) GetText() []byte {
 	if x != nil {
 		return x.Text
+	}
+	return nil
+}
+
+func (x *ContractFile) GetLinks() []string {
+	if x != nil {
+		return x.Links
 	}
 	return nil
 }
@@ -572,10 +581,11 @@ var File_paddock_v1_contract_proto protoreflect.FileDescriptor
 const file_paddock_v1_contract_proto_rawDesc = "" +
 	"\n" +
 	"\x19paddock/v1/contract.proto\x12\n" +
-	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/options.proto\x1a\x1apaddock/v1/workspace.proto\">\n" +
+	"paddock.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18paddock/v1/options.proto\x1a\x1apaddock/v1/workspace.proto\"T\n" +
 	"\fContractFile\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1a\n" +
-	"\x04text\x18\x02 \x01(\fB\x06\xc2\xf3\x18\x02\b\x03R\x04text\"\x81\x04\n" +
+	"\x04text\x18\x02 \x01(\fB\x06\xc2\xf3\x18\x02\b\x03R\x04text\x12\x14\n" +
+	"\x05links\x18\x03 \x03(\tR\x05links\"\x81\x04\n" +
 	"\bContract\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x1f\n" +
 	"\vallow_tools\x18\x02 \x03(\tR\n" +

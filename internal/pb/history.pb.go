@@ -418,6 +418,7 @@ type ChangeSummary struct {
 	// What was changed too, and cannot be undone, each with the cause.
 	NotCovered    []string `protobuf:"bytes,4,rep,name=not_covered,json=notCovered,proto3" json:"not_covered,omitempty"`
 	Unattributed  bool     `protobuf:"varint,5,opt,name=unattributed,proto3" json:"unattributed,omitempty"`
+	Shared        bool     `protobuf:"varint,6,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -487,6 +488,13 @@ func (x *ChangeSummary) GetUnattributed() bool {
 	return false
 }
 
+func (x *ChangeSummary) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
 // Change is one act's effect on the files, less its paths.
 type Change struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -506,8 +514,10 @@ type Change struct {
 	Shared bool   `protobuf:"varint,10,opt,name=shared,proto3" json:"shared,omitempty"`
 	Paths  uint32 `protobuf:"varint,11,opt,name=paths,proto3" json:"paths,omitempty"`
 	// The first few of them.
-	Sample        []string `protobuf:"bytes,12,rep,name=sample,proto3" json:"sample,omitempty"`
-	NotCovered    []string `protobuf:"bytes,13,rep,name=not_covered,json=notCovered,proto3" json:"not_covered,omitempty"`
+	Sample     []string `protobuf:"bytes,12,rep,name=sample,proto3" json:"sample,omitempty"`
+	NotCovered []string `protobuf:"bytes,13,rep,name=not_covered,json=notCovered,proto3" json:"not_covered,omitempty"`
+	// When a command began.
+	Started       *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=started,proto3" json:"started,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -633,6 +643,13 @@ func (x *Change) GetNotCovered() []string {
 	return nil
 }
 
+func (x *Change) GetStarted() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Started
+	}
+	return nil
+}
+
 // FileState is what is at a path. With no kind, nothing is.
 type FileState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -721,10 +738,14 @@ func (x *FileState) GetTarget() []byte {
 }
 
 type ChangedPath struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Before        *FileState             `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
-	After         *FileState             `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Path   []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Before *FileState             `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
+	After  *FileState             `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	// Something else changed it while the act went on.
+	Disturbed bool `protobuf:"varint,4,opt,name=disturbed,proto3" json:"disturbed,omitempty"`
+	// It came from a place that is not covered, to which an undo could not take it back.
+	Stranded      bool `protobuf:"varint,5,opt,name=stranded,proto3" json:"stranded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -778,6 +799,20 @@ func (x *ChangedPath) GetAfter() *FileState {
 		return x.After
 	}
 	return nil
+}
+
+func (x *ChangedPath) GetDisturbed() bool {
+	if x != nil {
+		return x.Disturbed
+	}
+	return false
+}
+
+func (x *ChangedPath) GetStranded() bool {
+	if x != nil {
+		return x.Stranded
+	}
+	return false
 }
 
 // JournalFrame is one record of a history's journal. body_bytes of JournalBody follow it.
@@ -1346,14 +1381,15 @@ const file_paddock_v1_history_proto_rawDesc = "" +
 	"\askipped\x18\x05 \x01(\rR\askipped\x12\x12\n" +
 	"\x04left\x18\x06 \x03(\tR\x04left\x12\x1b\n" +
 	"\tmore_left\x18\a \x01(\rR\bmoreLeft\x12\x12\n" +
-	"\x04note\x18\b \x01(\tR\x04note\"\xae\x01\n" +
+	"\x04note\x18\b \x01(\tR\x04note\"\xc6\x01\n" +
 	"\rChangeSummary\x12\x1b\n" +
 	"\tchange_id\x18\x01 \x01(\tR\bchangeId\x12\x18\n" +
 	"\achanged\x18\x02 \x03(\tR\achanged\x12!\n" +
 	"\fmore_changed\x18\x03 \x01(\rR\vmoreChanged\x12\x1f\n" +
 	"\vnot_covered\x18\x04 \x03(\tR\n" +
 	"notCovered\x12\"\n" +
-	"\funattributed\x18\x05 \x01(\bR\funattributed\"\xed\x02\n" +
+	"\funattributed\x18\x05 \x01(\bR\funattributed\x12\x16\n" +
+	"\x06shared\x18\x06 \x01(\bR\x06shared\"\xa3\x03\n" +
 	"\x06Change\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -1370,18 +1406,21 @@ const file_paddock_v1_history_proto_rawDesc = "" +
 	"\x05paths\x18\v \x01(\rR\x05paths\x12\x16\n" +
 	"\x06sample\x18\f \x03(\tR\x06sample\x12\x1f\n" +
 	"\vnot_covered\x18\r \x03(\tR\n" +
-	"notCovered\"\xa9\x01\n" +
+	"notCovered\x124\n" +
+	"\astarted\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\astarted\"\xa9\x01\n" +
 	"\tFileState\x12(\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x14.paddock.v1.FileKindR\x04kind\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x03R\x04size\x12\x1a\n" +
 	"\bmodified\x18\x04 \x01(\x03R\bmodified\x12\x16\n" +
 	"\x06sha256\x18\x05 \x01(\fR\x06sha256\x12\x16\n" +
-	"\x06target\x18\x06 \x01(\fR\x06target\"}\n" +
+	"\x06target\x18\x06 \x01(\fR\x06target\"\xb7\x01\n" +
 	"\vChangedPath\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12-\n" +
 	"\x06before\x18\x02 \x01(\v2\x15.paddock.v1.FileStateR\x06before\x12+\n" +
-	"\x05after\x18\x03 \x01(\v2\x15.paddock.v1.FileStateR\x05after\"\x90\x01\n" +
+	"\x05after\x18\x03 \x01(\v2\x15.paddock.v1.FileStateR\x05after\x12\x1c\n" +
+	"\tdisturbed\x18\x04 \x01(\bR\tdisturbed\x12\x1a\n" +
+	"\bstranded\x18\x05 \x01(\bR\bstranded\"\x90\x01\n" +
 	"\fJournalFrame\x12*\n" +
 	"\x06change\x18\x01 \x01(\v2\x12.paddock.v1.ChangeR\x06change\x12\x12\n" +
 	"\x04open\x18\x02 \x01(\bR\x04open\x12\x1d\n" +
@@ -1468,24 +1507,25 @@ var file_paddock_v1_history_proto_goTypes = []any{
 }
 var file_paddock_v1_history_proto_depIdxs = []int32{
 	17, // 0: paddock.v1.Change.time:type_name -> google.protobuf.Timestamp
-	0,  // 1: paddock.v1.FileState.kind:type_name -> paddock.v1.FileKind
-	7,  // 2: paddock.v1.ChangedPath.before:type_name -> paddock.v1.FileState
-	7,  // 3: paddock.v1.ChangedPath.after:type_name -> paddock.v1.FileState
-	6,  // 4: paddock.v1.JournalFrame.change:type_name -> paddock.v1.Change
-	8,  // 5: paddock.v1.JournalBody.paths:type_name -> paddock.v1.ChangedPath
-	7,  // 6: paddock.v1.IndexRecord.state:type_name -> paddock.v1.FileState
-	6,  // 7: paddock.v1.ReadChangesResponse.changes:type_name -> paddock.v1.Change
-	12, // 8: paddock.v1.ReadChangesResponse.diffs:type_name -> paddock.v1.PathDiff
-	4,  // 9: paddock.v1.UndoAnyChangeResponse.result:type_name -> paddock.v1.UndoChangeResponse
-	1,  // 10: paddock.v1.HistoryService.ListChanges:input_type -> paddock.v1.ListChangesRequest
-	3,  // 11: paddock.v1.HistoryService.UndoChange:input_type -> paddock.v1.UndoChangeRequest
-	2,  // 12: paddock.v1.HistoryService.ListChanges:output_type -> paddock.v1.ListChangesResponse
-	4,  // 13: paddock.v1.HistoryService.UndoChange:output_type -> paddock.v1.UndoChangeResponse
-	12, // [12:14] is the sub-list for method output_type
-	10, // [10:12] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	17, // 1: paddock.v1.Change.started:type_name -> google.protobuf.Timestamp
+	0,  // 2: paddock.v1.FileState.kind:type_name -> paddock.v1.FileKind
+	7,  // 3: paddock.v1.ChangedPath.before:type_name -> paddock.v1.FileState
+	7,  // 4: paddock.v1.ChangedPath.after:type_name -> paddock.v1.FileState
+	6,  // 5: paddock.v1.JournalFrame.change:type_name -> paddock.v1.Change
+	8,  // 6: paddock.v1.JournalBody.paths:type_name -> paddock.v1.ChangedPath
+	7,  // 7: paddock.v1.IndexRecord.state:type_name -> paddock.v1.FileState
+	6,  // 8: paddock.v1.ReadChangesResponse.changes:type_name -> paddock.v1.Change
+	12, // 9: paddock.v1.ReadChangesResponse.diffs:type_name -> paddock.v1.PathDiff
+	4,  // 10: paddock.v1.UndoAnyChangeResponse.result:type_name -> paddock.v1.UndoChangeResponse
+	1,  // 11: paddock.v1.HistoryService.ListChanges:input_type -> paddock.v1.ListChangesRequest
+	3,  // 12: paddock.v1.HistoryService.UndoChange:input_type -> paddock.v1.UndoChangeRequest
+	2,  // 13: paddock.v1.HistoryService.ListChanges:output_type -> paddock.v1.ListChangesResponse
+	4,  // 14: paddock.v1.HistoryService.UndoChange:output_type -> paddock.v1.UndoChangeResponse
+	13, // [13:15] is the sub-list for method output_type
+	11, // [11:13] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_paddock_v1_history_proto_init() }

@@ -832,7 +832,9 @@ type JobReply struct {
 	// What cannot be undone, each with the cause.
 	NotCovered []string `protobuf:"bytes,33,rep,name=not_covered,json=notCovered,proto3" json:"not_covered,omitempty"`
 	// The change was seen after the call that started the job had returned.
-	Unattributed  bool   `protobuf:"varint,34,opt,name=unattributed,proto3" json:"unattributed,omitempty"`
+	Unattributed bool `protobuf:"varint,34,opt,name=unattributed,proto3" json:"unattributed,omitempty"`
+	// Another command ran meanwhile, and some of the change may be its work.
+	Shared        bool   `protobuf:"varint,35,opt,name=shared,proto3" json:"shared,omitempty"`
 	Output        string `protobuf:"bytes,14,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1032,6 +1034,13 @@ func (x *JobReply) GetNotCovered() []string {
 func (x *JobReply) GetUnattributed() bool {
 	if x != nil {
 		return x.Unattributed
+	}
+	return false
+}
+
+func (x *JobReply) GetShared() bool {
+	if x != nil {
+		return x.Shared
 	}
 	return false
 }
@@ -1508,7 +1517,7 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x1f\n" +
 	"\vapproval_id\x18\x02 \x01(\tR\n" +
 	"approvalId\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x84\a\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x9c\a\n" +
 	"\bJobReply\x12\x1d\n" +
 	"\x06job_id\x18\x01 \x01(\tB\x06\xca\xf3\x18\x02\b\x01R\x05jobId\x122\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x14.paddock.v1.JobStateB\x06\xca\xf3\x18\x02\b\x01R\x05state\x12(\n" +
@@ -1538,7 +1547,8 @@ const file_paddock_v1_job_proto_rawDesc = "" +
 	"\fmore_changed\x18  \x01(\rR\vmoreChanged\x12\x1f\n" +
 	"\vnot_covered\x18! \x03(\tR\n" +
 	"notCovered\x12\"\n" +
-	"\funattributed\x18\" \x01(\bR\funattributed\x12\x1e\n" +
+	"\funattributed\x18\" \x01(\bR\funattributed\x12\x16\n" +
+	"\x06shared\x18# \x01(\bR\x06shared\x12\x1e\n" +
 	"\x06output\x18\x0e \x01(\tB\x06\xca\xf3\x18\x02\x10\x01R\x06outputB\f\n" +
 	"\n" +
 	"_exit_codeB\n" +

@@ -79,8 +79,10 @@ type Change struct {
 	Tool         string    `json:"tool,omitempty"`
 	Title        string    `json:"title,omitempty"`
 	Unattributed bool      `json:"unattributed,omitempty"`
-	NotCovered   []string  `json:"not_covered,omitempty"`
-	Files        []File    `json:"files"`
+	// Shared says that another command ran meanwhile, and some of it may be that one's.
+	Shared     bool     `json:"shared,omitempty"`
+	NotCovered []string `json:"not_covered,omitempty"`
+	Files      []File   `json:"files"`
 }
 
 // File is one path of a change.

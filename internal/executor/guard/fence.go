@@ -5,6 +5,9 @@ import (
 	"os"
 	"slices"
 
+	"golang.org/x/text/unicode/norm"
+
+	"paddock/internal/executor/git"
 	"paddock/internal/fault"
 	"paddock/internal/sandbox"
 )
@@ -193,13 +196,15 @@ func (v *View) fenced(masks sandbox.Masks) sandbox.Masks {
 }
 
 // CheckFence refuses a fence that hides a file which history would still show, or that names a link.
-func (g *Guard) CheckFence(ctx context.Context, f *Fence) error {
+// checked, if set, is a commit whose history has passed before.
+func (g *Guard) CheckFence(ctx context.Context, f *Fence, checked string) error {
 	view, err := g.Sync(WithFence(ctx, f))
 	if err != nil {
 		return err
 	}
 	// A path that is missing troubles only commands.
-	if e := view.Enclosure(); e.Flaw != nil && !e.missing {
+	e := view.Enclosure()
+	if e.Flaw != nil && !e.missing {
 		return e.Flaw
 	}
 	if len(f.hide) == 0 && slices.Contains(f.read, "") {
@@ -213,5 +218,22 @@ func (g *Guard) CheckFence(ctx context.Context, f *Fence) error {
 		return fault.New(fault.Denied, "the contract cannot be enforced, since it hides %q, which git tracks, so history would still show it", tracked).
 			WithHint("the operator can move it to paths.read_only, or add .git to paths.deny")
 	}
-	return ctx.Err()
+	// A workspace that is only a part of its repository gets no history.
+	if f.HidesGit() || g.config.Git == nil || g.config.Repository.GetWorkTree() != g.rules.root {
+		return ctx.Err()
+	}
+	args := []string{"rev-list", "--all", "--reflog", "--max-count=1"}
+	if checked != "" {
+		args = append(args, "--ignore-missing", "^"+checked)
+	}
+	args = append(args, "--")
+	for _, rel := range slices.Concat(f.hide, e.hidden) {
+		args = append(args, ":(top,icase,literal)"+rel, ":(top,icase,literal)"+norm.NFC.String(rel))
+	}
+	commit, err := g.config.Git.Output(ctx, git.Command{Args: args, NoWorkTree: true, MaxOutput: 4096})
+	if commit != "" {
+		return fault.New(fault.Denied, "the contract cannot be enforced, since the commit %.12s has changed a path that it hides, so history would still show that", commit).
+			WithHint("the operator can add .git to paths.deny")
+	}
+	return err
 }

@@ -48,7 +48,7 @@ func (s *survey) inOperatorsGit(path string) bool {
 
 func (s *survey) jobRepository(rel string, stamp watch.Stamp) *pb.JobRepository {
 	return &pb.JobRepository{
-		Path: []byte(rel), Inode: stamp.Ino, Born: birthTime(s.abs(rel)),
+		Path: []byte(rel), Inode: stamp.Ino, Born: watch.Born(s.abs(rel)),
 		Usurps: rel == ".git" && s.guard.config.Repository.GetWorkTree() == s.root,
 	}
 }

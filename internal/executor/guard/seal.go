@@ -29,7 +29,7 @@ func (s *survey) sealDirectories(found []lead) {
 			!s.look(path).IsDir() || s.look(filepath.Join(path, "worktrees")).Exists() {
 			continue
 		}
-		if this := (seal{s.look(path).ID, birthTime(path)}); this.born != 0 && (!s.suspect || s.last.sealed[l.rel] == this) {
+		if this := (seal{s.look(path).ID, watch.Born(path)}); this.born != 0 && (!s.suspect || s.last.sealed[l.rel] == this) {
 			s.next.sealed[l.rel] = this
 		}
 	}

@@ -10,12 +10,3 @@ func chmodAt(dir int, name string, mode uint32) error {
 func renameNew(from int, name string, to int, newName string) error {
 	return unix.RenameatxNp(from, name, to, newName, unix.RENAME_EXCL)
 }
-
-// birthTime is zero if unknown.
-func birthTime(path string) int64 {
-	var st unix.Stat_t
-	if err := unix.Lstat(path, &st); err != nil {
-		return 0
-	}
-	return st.Btim.Nano()
-}

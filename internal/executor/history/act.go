@@ -3,10 +3,13 @@ package history
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"paddock/internal/executor/guard"
 	"paddock/internal/executor/ident"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
@@ -15,6 +18,8 @@ import (
 // Origin is who makes a change.
 type Origin struct {
 	Tool, Caller, RequestID string
+	// Fence, if set, is all that its commands can write.
+	Fence *guard.Fence
 	// Admit, if set, may refuse the paths that a file tool is about to change.
 	Admit func(paths []string) error
 	// Charge, if set, hears of the paths that were changed, or may have been.
@@ -60,6 +65,7 @@ func (t *Tracker) Begin(ctx context.Context, origin Origin) (*Act, error) {
 		return nil, err
 	}
 	a := &Act{Origin: origin, tracker: t, change: origin.newChange(), found: delta{}}
+	a.change.Started = timestamppb.Now()
 	if err := t.config.Store.write(a.header(), true, nil); err != nil {
 		return nil, err
 	}
@@ -132,18 +138,85 @@ func (a *Act) conclude() {
 	t.saveIndex(s)
 }
 
-// unattributed records what was seen while only detached commands were live.
+// credit gives each thing that a look found to an act that could have done it, or else takes it for
+// the operator's. ending is an act that is about to end or be detached, if any.
+func (t *Tracker) credit(s *sweep, ending *Act) {
+	if s == nil || len(t.acts) == 0 {
+		return
+	}
+	// What no attached act could have done is under nil.
+	shares := map[*Act][]Entry{}
+	for _, e := range s.entries() {
+		able := slices.DeleteFunc(slices.Clone(t.acts), func(a *Act) bool { return !a.could(e.Path) })
+		if owner, shared := ownerAmong(able, ending); len(able) > 0 {
+			if shares[owner] = append(shares[owner], e); shared {
+				owner.change.Shared = true
+			}
+		}
+	}
+	missed, _ := ownerAmong(t.acts, ending)
+	for _, a := range t.acts {
+		if a == missed {
+			a.uncovered = append(a.uncovered, a.own(s.uncovered)...)
+		}
+		for _, e := range shares[a] {
+			a.found.add(e)
+		}
+		if len(shares[a]) > 0 && a != ending {
+			report(t.config.Store.write(a.header(), true, &pb.JournalBody{Paths: encodeEntries(shares[a])}))
+		}
+		// Of two commands at once, either may have done it.
+		for owner, entries := range shares {
+			if a.detached == (owner == nil) {
+				a.charge(slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return !a.could(e.Path) }))
+			}
+		}
+	}
+	if missed != nil {
+		s.uncovered = nil
+	}
+	if len(shares[nil])+len(s.uncovered) > 0 {
+		t.unattributed(shares[nil], s.uncovered, ending)
+	}
+}
+
+// ownerAmong is nil if no act is attached.
+func ownerAmong(acts []*Act, ending *Act) (owner *Act, shared bool) {
+	for _, a := range acts {
+		if !a.detached {
+			if shared = owner != nil; !shared || a == ending {
+				owner = a
+			}
+		}
+	}
+	return owner, shared
+}
+
+func (a *Act) could(path string) bool { return a.Fence.Judge(path).Class == guard.Ordinary }
+
+// own keeps those of a look's notes that start with a path which the act could have changed.
+func (a *Act) own(notes []string) []string {
+	return slices.DeleteFunc(slices.Clone(notes), func(note string) bool { return !a.could(strings.TrimSuffix(note[:strings.LastIndex(note, " (")], "/")) })
+}
+
+// unattributed records what only detached commands could have done.
 func (t *Tracker) unattributed(entries []Entry, uncovered []string, ending *Act) {
+	able := slices.DeleteFunc(slices.Clone(t.acts), func(a *Act) bool {
+		return !a.detached || len(a.own(uncovered)) == 0 && !slices.ContainsFunc(entries, func(e Entry) bool { return a.could(e.Path) })
+	})
 	change := Origin{}.newChange()
-	if len(t.acts) == 1 {
-		only := t.acts[0].header()
-		change.Caller, change.JobId, change.Title = only.GetCaller(), only.GetJobId(), only.GetTitle()
+	if len(able) == 1 {
+		only := able[0].header()
+		change.Caller, change.JobId, change.Title, uncovered = only.GetCaller(), only.GetJobId(), only.GetTitle(), able[0].own(uncovered)
 	}
 	change.Unattributed = true
 	summary := t.config.Store.finish(change, entries, uncovered)
-	for _, a := range t.acts {
-		if a.charge(entries); a == ending || len(t.acts) == 1 {
+	for _, a := range able {
+		// The summary may name what another could change, and this one cannot see.
+		if len(able) == 1 || a == ending && a.Fence == nil {
 			a.tell(summary)
+		} else if a == ending {
+			a.tell(&pb.ChangeSummary{ChangeId: summary.GetChangeId(), Unattributed: true})
 		}
 	}
 }

@@ -21,7 +21,7 @@ const maxDiffFile = 2 << 20
 // Describe says what became of a path, with up to limit bytes of hunks. It shows nothing of a path that the view
 // hides, and with no view no contents. mask, if set, is given each file's whole text, where it can see what a hunk would cut off.
 func (s *Store) Describe(e Entry, view *guard.View, limit int, mask func(string) string) *pb.PathDiff {
-	diff := &pb.PathDiff{Path: tool.Escape(e.Path, ""), What: what(e)}
+	diff := &pb.PathDiff{Path: tool.Escape(Visible(view, e.Path), ""), What: what(e)}
 	if view != nil && view.Classify(e.Path).Class == guard.Hidden {
 		diff.What, diff.Note = "changed", "it is hidden now"
 		return diff

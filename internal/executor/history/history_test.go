@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"pgregory.net/rapid"
 
+	"paddock/internal/executor/guard"
 	"paddock/internal/executor/history"
 	"paddock/internal/executor/tools/tooltest"
 	"paddock/internal/fault"
@@ -99,6 +100,7 @@ func (f *fixture) wantSummary(got *pb.ChangeSummary, want string) {
 
 func TestRandomCommandsAreUndoneAcrossRestarts(t *testing.T) {
 	eachWay(t, func(t *testing.T, scan bool) {
+		t.Helper()
 		f := setUp(t, scan, nil)
 		path := rapid.SampledFrom([]string{"a", "b", "a/a", "a/b", "b/a", "a/a/a"})
 		step := rapid.Custom(func(t *rapid.T) string {
@@ -128,6 +130,7 @@ func TestRandomCommandsAreUndoneAcrossRestarts(t *testing.T) {
 
 func TestWhatIsNotCovered(t *testing.T) {
 	eachWay(t, func(t *testing.T, scan bool) {
+		t.Helper()
 		f := setUp(t, scan, map[string]string{".gitignore": "\uFEFFbuild/\r\n*.log\r\n", "build/out": "1", "run.log": "1", "src/a": "1", "src/.env": "SECRET=1"})
 		f.wantSummary(f.run("echo 2 > build/out; echo 2 > new.log"), "|")
 		f.wantSummary(f.run("echo 22 > run.log; echo 2 > src/a"), "src/a | run.log (ignored)")
@@ -156,6 +159,7 @@ func TestWhatIsNotCovered(t *testing.T) {
 
 func TestAWriteThroughAHardLinkChangesBothNames(t *testing.T) {
 	eachWay(t, func(t *testing.T, scan bool) {
+		t.Helper()
 		f := setUp(t, scan, map[string]string{"one/a": "1", "two/": ""})
 		f.wantSummary(f.run("ln one/a two/b; echo 2 >> two/b"), "one/a two/b |")
 	})
@@ -235,5 +239,72 @@ func TestTheQuotaAndTheAgeLimit(t *testing.T) {
 	// The tree as it is stays stored.
 	if _, err := f.undo(f.run("rm steady").GetChangeId()); err != nil || f.Tree()["steady"] != "steady" {
 		t.Error(err)
+	}
+}
+
+func TestAFileThatWasMovedOutOfAnIgnoredDirectoryStays(t *testing.T) {
+	f := setUp(t, false, map[string]string{".gitignore": "out/\n", "out/result": "only copy", "plain": "1"})
+	// A file counts as old once the file system's clock has moved on.
+	time.Sleep(50 * time.Millisecond)
+	moved := f.run("mv out/result result; mv plain renamed; echo 2 >> renamed; mkdir gen; echo '*' > gen/.gitignore; echo > gen/new")
+	f.wantSummary(moved, "gen/ gen/.gitignore plain renamed result | gen/new (ignored by a new rule) result (moved here from a path that is not covered)")
+	if left, err := f.undo(moved.GetChangeId()); err != nil || len(left) != 2 || f.Tree()["result"] != "only copy" || f.Tree()["plain"] != "1" || f.Tree()["renamed"] != "" {
+		t.Errorf("got %v; left %v: %v", f.Tree(), left, err)
+	}
+}
+
+func TestTheOperatorsWriteThroughALinkElsewhereIsTheirs(t *testing.T) {
+	f := setUp(t, false, map[string]string{"f": "1\n"})
+	f.sh("ln f ../link")
+	time.Sleep(50 * time.Millisecond)
+	f.run("true")
+	f.sh("echo operator >> ../link")
+	if _, err := f.undo(f.run("echo agent >> f").GetChangeId()); err != nil || f.Tree()["f"] != "1\noperator\n" {
+		t.Errorf("got %v: %v", f.Tree(), err)
+	}
+}
+
+func TestAFileToolAtWorkDuringACommand(t *testing.T) {
+	for later, want := range map[string]string{"true": "0\n", "echo 3 >> f": "0\n1\n2\n3\n"} {
+		f := setUp(t, false, map[string]string{"f": "0\n"})
+		act := f.begin()
+		f.sh("echo 1 >> f")
+		ctx, tool := f.tracker.Record(f.Ctx, history.Origin{})
+		tool.Hold()
+		f.must(tool.Keep(ctx, history.Root{Path: "f"}))
+		f.sh("echo 2 >> f")
+		tool.Finish()
+		f.sh(later)
+		act.End()
+		// The command's change alone would take the tool's with it.
+		if _, err := f.undo(act.Summary().GetChangeId()); !fault.Is(err, fault.Conflict) {
+			t.Errorf("got %v", err)
+		}
+		plan, err := f.tracker.Store().Plan(tool.Summary().GetChangeId(), true)
+		f.must(err)
+		ctx, _ = f.tracker.Record(f.Ctx, history.Origin{})
+		if _, err := f.Dir.Restore(ctx, "r_undo", plan.Steps); f.Tree()["f"] != want || (err == nil) != (later == "true") {
+			t.Errorf("both together gave %v: %v", f.Tree(), err)
+		}
+	}
+}
+
+func TestAChangeIsNeverOneThatCouldNotHaveMadeIt(t *testing.T) {
+	f := setUp(t, false, map[string]string{"src/": "", "docs/": ""})
+	var charged []string
+	free := f.begin()
+	fenced, err := f.tracker.Begin(f.Ctx, history.Origin{
+		Fence: guard.NewFence(nil, []string{"docs"}, nil, nil), Charge: func(paths []string) { charged = append(charged, paths...) },
+	})
+	f.must(err)
+	f.sh("touch src/a docs/b")
+	fenced.Detach()
+	free.End()
+	f.wantSummary(free.Summary(), "src/a |")
+	f.sh("touch src/operator")
+	fenced.End()
+	f.wantSummary(fenced.Summary(), "docs/b |")
+	if changes, _ := f.tracker.Store().Changes(); len(changes) != 2 || fmt.Sprint(charged) != "[docs/b]" || !fenced.Summary().GetShared() || free.Summary().GetShared() {
+		t.Errorf("charged %v of %v", charged, changes)
 	}
 }

@@ -21,6 +21,8 @@ type index struct {
 	// count is of the nodes, and bytes what their contents take in the store.
 	count int
 	bytes int64
+	// linked has the directories with a file that has other names, through which it can change without an event.
+	linked map[*directory]bool
 
 	file *os.File
 	// log has the records that are not in the file yet.
@@ -54,7 +56,7 @@ type directory struct {
 }
 
 func newIndex() *index {
-	return &index{top: &node{State: State{Kind: Dir}, dir: &directory{children: map[string]*node{}}}}
+	return &index{linked: map[*directory]bool{}, top: &node{State: State{Kind: Dir}, dir: &directory{children: map[string]*node{}}}}
 }
 
 func (n *node) matches(stamp watch.Stamp) bool {
@@ -88,6 +90,7 @@ func (x *index) set(parent *directory, name string, n *node, dropped func(*direc
 		old.each("", func(_ string, n *node) {
 			if x.count, x.bytes = x.count-1, x.bytes-n.weight(); n.dir != nil {
 				n.dir.removed = true
+				delete(x.linked, n.dir)
 				dropped(n.dir)
 			}
 		})
@@ -136,7 +139,7 @@ func (x *index) load(path string) error {
 		}
 		rel, whole := strings.CutPrefix(string(r.GetPath()), "/")
 		if err != nil || !whole {
-			return nil //nolint:nilerr // A crash may have cut the last record short.
+			return nil // A crash may have cut the last record short.
 		}
 		x.replay(rel, r)
 	}

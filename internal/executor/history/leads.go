@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -100,6 +101,22 @@ func (x *index) scan(root string) leads {
 	}
 	workers.Wait()
 	return found
+}
+
+// addLinked adds the files that have changed under another name.
+func (x *index) addLinked(root string, found leads) {
+	if len(x.linked) == 0 {
+		return
+	}
+	if top, err := watch.OpenDir(root, ""); err == nil {
+		defer unix.Close(top)
+		for d := range x.linked {
+			// A directory's own stamp says nothing here, and would have all of it looked at.
+			if names := slices.DeleteFunc(d.stale(top), func(name string) bool { return d.children[name].Kind != File }); len(names) > 0 {
+				found[d] = append(found[d], names...)
+			}
+		}
+	}
 }
 
 func (d *directory) stale(top int) (names []string) {

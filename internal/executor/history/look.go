@@ -14,12 +14,15 @@ import (
 
 // Why a path is not covered.
 const (
-	whyHidden  = "hidden"
-	whyIgnored = "ignored"
-	whyGit     = "a repository's own"
-	whySpecial = "no file, directory or link"
-	whyDeep    = "nested too deeply"
-	whyMany    = "too many files"
+	whyHidden     = "hidden"
+	whyIgnored    = "ignored"
+	whyGit        = "a repository's own"
+	whySpecial    = "no file, directory or link"
+	whyDeep       = "nested too deeply"
+	whyMany       = "too many files"
+	whyUnreadable = "unreadable"
+	// WhyStranded is of an Entry.
+	WhyStranded = "moved here from a path that is not covered"
 )
 
 // looker reads entries of the tree into states, and their contents into the store.

@@ -152,7 +152,7 @@ func (o *objects) keepOnly(wanted map[Sum]int64) error {
 			bytes += onDisk(size)
 			return nil
 		}
-		return os.Remove(path)
+		return os.Remove(path) //nolint:gosec // No job can reach the store.
 	})
 	if err == nil {
 		o.bytes.Store(bytes)

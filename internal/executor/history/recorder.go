@@ -177,7 +177,7 @@ func (t *Tracker) compare(before snapshot, roots []Root) (entries []Entry, uncov
 	for _, states := range []map[string]State{before.states, after.states} {
 		for path := range states {
 			if before.unknown(path) == "" && after.unknown(path) == "" {
-				found[path] = Entry{path, before.states[path], after.states[path]}
+				found[path] = Entry{Path: path, Before: before.states[path], After: after.states[path]}
 			}
 		}
 	}
@@ -237,14 +237,13 @@ func (t *Tracker) snapshot(ctx context.Context, roots []Root) (snapshot, error) 
 		return s, err
 	}
 	l.maxFile = l.quota / fileShare
-	const unreadable = "unreadable"
 	var visit func(dir int, rel, name string, deep bool)
 	visit = func(dir int, rel, name string, deep bool) {
 		stamp, err := watch.LstatAt(dir, name)
 		if s.overflowed = len(s.states) >= maxRecorded; gone(err) || s.overflowed || ctx.Err() != nil {
 			return
 		}
-		why := unreadable
+		why := whyUnreadable
 		if err == nil {
 			why = l.barred(rel, name, stamp)
 		}
@@ -262,7 +261,7 @@ func (t *Tracker) snapshot(ctx context.Context, roots []Root) (snapshot, error) 
 			names, err = listNames(sub)
 		}
 		if err != nil {
-			s.barred[rel+"/"] = unreadable
+			s.barred[rel+"/"] = whyUnreadable
 		}
 		for _, child := range names {
 			visit(sub, join(rel, child), child, true)
@@ -274,7 +273,7 @@ func (t *Tracker) snapshot(ctx context.Context, roots []Root) (snapshot, error) 
 			visit(dir, root.Path, name, root.Deep)
 			unix.Close(dir)
 		} else if !gone(err) {
-			s.barred[root.Path] = unreadable
+			s.barred[root.Path] = whyUnreadable
 		}
 	}
 	return s, context.Cause(ctx)

@@ -82,7 +82,7 @@ func (t *Tracker) Recover(tidy func(requestID string) error) error {
 			return err
 		}
 		defer t.saveIndex(last)
-		for _, e := range last.found.entries() {
+		for _, e := range last.entries() {
 			if !told[e.Path] {
 				commands[len(commands)-1].found.add(e)
 			}

@@ -74,6 +74,10 @@ func stateOf(encoded *pb.FileState) State {
 type Entry struct {
 	Path          string
 	Before, After State
+	// Disturbed says that something else changed the path in between.
+	Disturbed bool
+	// Stranded marks a file that was moved here from where history does not look.
+	Stranded bool
 }
 
 // delta gathers entries by their path.
@@ -82,7 +86,8 @@ type delta map[string]Entry
 // add keeps a path's first state and its last.
 func (d delta) add(e Entry) {
 	if earlier, ok := d[e.Path]; ok {
-		e.Before = earlier.Before
+		e.Disturbed = e.Disturbed || earlier.Disturbed || !earlier.After.Same(e.Before)
+		e.Before, e.Stranded = earlier.Before, e.Stranded || earlier.Stranded
 	}
 	d[e.Path] = e
 }
@@ -101,7 +106,7 @@ func (d delta) entries() []Entry {
 func encodeEntries(entries []Entry) []*pb.ChangedPath {
 	encoded := make([]*pb.ChangedPath, len(entries))
 	for i, e := range entries {
-		encoded[i] = &pb.ChangedPath{Path: []byte(e.Path), Before: e.Before.proto(), After: e.After.proto()}
+		encoded[i] = &pb.ChangedPath{Path: []byte(e.Path), Before: e.Before.proto(), After: e.After.proto(), Disturbed: e.Disturbed, Stranded: e.Stranded}
 	}
 	return encoded
 }
@@ -109,7 +114,7 @@ func encodeEntries(entries []Entry) []*pb.ChangedPath {
 func decodeEntries(encoded []*pb.ChangedPath) []Entry {
 	entries := make([]Entry, len(encoded))
 	for i, e := range encoded {
-		entries[i] = Entry{string(e.GetPath()), stateOf(e.GetBefore()), stateOf(e.GetAfter())}
+		entries[i] = Entry{string(e.GetPath()), stateOf(e.GetBefore()), stateOf(e.GetAfter()), e.GetDisturbed(), e.GetStranded()}
 	}
 	return entries
 }

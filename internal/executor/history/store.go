@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -119,7 +120,7 @@ func (s *Store) finish(change *pb.Change, entries []Entry, uncovered []string) *
 		change = proto.CloneOf(change)
 		change.Time, change.Paths, change.NotCovered = timestamppb.Now(), uint32(len(entries)), summary.GetNotCovered()
 		change.Sample = summary.GetChanged()[:min(len(summary.GetChanged()), sampled)]
-		summary.ChangeId, summary.Unattributed = change.GetId(), change.GetUnattributed()
+		summary.ChangeId, summary.Unattributed, summary.Shared = change.GetId(), change.GetUnattributed(), change.GetShared()
 	}
 	if err := s.write(change, false, &pb.JournalBody{Paths: encodeEntries(entries)}); err != nil && len(entries) > 0 {
 		summary.ChangeId, summary.NotCovered = "", []string{"all of it (" + fault.From(err).Message + ")"}
@@ -167,8 +168,8 @@ func (s *Store) Read(id string) (change *pb.Change, entries []Entry, err error) 
 type Step struct {
 	Path     string
 	From, To State
-	// Disturbed says that something else changed the path between two of the changes.
-	Disturbed bool
+	// These are as in Entry.
+	Disturbed, Stranded bool
 }
 
 // Plan is what it takes to undo some changes.
@@ -181,7 +182,7 @@ type Plan struct {
 
 // Plan works out the undo of a change and, with since, of each later one that is not unattributed.
 func (s *Store) Plan(id string, since bool) (plan Plan, err error) {
-	net, disturbed := delta{}, map[string]bool{}
+	net, lastChanged := delta{}, map[string]time.Time{}
 	err = s.with(func(j *journal) error {
 		first, err := j.find(id)
 		for at := first; err == nil && at < len(j.closed) && (since || at == first); at++ {
@@ -191,18 +192,22 @@ func (s *Store) Plan(id string, since bool) (plan Plan, err error) {
 			}
 			var body *pb.JournalBody
 			body, err = j.body(j.closed[at])
-			plan.Undone = append(plan.Undone, j.closed[at].GetChange())
+			change := j.closed[at].GetChange()
+			plan.Undone = append(plan.Undone, change)
 			for _, e := range decodeEntries(body.GetPaths()) {
-				if earlier, ok := net[e.Path]; ok && !earlier.After.Same(e.Before) {
-					disturbed[e.Path] = true
+				// A command that ended after another change may have written before it.
+				listed, ok := net[e.Path]
+				if ok && change.GetStarted() != nil && change.GetStarted().AsTime().Before(lastChanged[e.Path]) && !listed.After.Same(e.Before) {
+					net[e.Path], e = e, listed
 				}
 				net.add(e)
+				lastChanged[e.Path] = change.GetTime().AsTime()
 			}
 		}
 		return err
 	})
 	for _, e := range net.entries() {
-		plan.Steps = append(plan.Steps, Step{Path: e.Path, From: e.After, To: e.Before, Disturbed: disturbed[e.Path]})
+		plan.Steps = append(plan.Steps, Step{Path: e.Path, From: e.After, To: e.Before, Disturbed: e.Disturbed, Stranded: e.Stranded})
 	}
 	return plan, err
 }

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"paddock/internal/executor/guard"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
 )
@@ -25,6 +26,24 @@ const (
 // Shown is a path as one short line.
 func Shown(rel string) string { return tool.Clip(tool.Escape(rel, ""), pathBytes) }
 
+// Visible is a path, or a line that starts with one, cut short at a directory whose entries the view hides.
+func Visible(view *guard.View, text string) string {
+	for at := range len(text) - 1 {
+		if text[at] == '/' && view != nil && view.ClassifyDir(text[:at]).Class == guard.Hidden {
+			return text[:at] + "/…"
+		}
+	}
+	return text
+}
+
+// AllVisible is Visible for a list.
+func AllVisible(view *guard.View, texts []string) (visible []string) {
+	for _, text := range texts {
+		visible = append(visible, Visible(view, text))
+	}
+	return slices.Compact(visible)
+}
+
 func summarise(entries []Entry, uncovered []string) *pb.ChangeSummary {
 	summary, room := &pb.ChangeSummary{}, listedBytes
 	// In a long list, a directory that came or went stands for all that was in it.
@@ -32,6 +51,9 @@ func summarise(entries []Entry, uncovered []string) *pb.ChangeSummary {
 	for _, e := range entries {
 		if !e.Before.SameContent(e.After) && (!e.Before.Kept() || !e.After.Kept()) {
 			uncovered = append(uncovered, Shown(e.Path)+" (too large to keep, or unreadable)")
+		}
+		if e.Stranded {
+			uncovered = append(uncovered, Shown(e.Path)+" ("+WhyStranded+")")
 		}
 		name := Shown(e.Path)
 		if e.Before.Kind == Dir || e.After.Kind == Dir {

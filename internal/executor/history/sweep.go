@@ -3,13 +3,17 @@ package history
 import (
 	"context"
 	"errors"
+	"runtime"
+	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/text/unicode/norm"
 
 	"paddock/internal/executor/ignore"
 	"paddock/internal/executor/watch"
+	"paddock/internal/paths"
 )
 
 const (
@@ -29,8 +33,15 @@ type sweep struct {
 
 	found     delta
 	uncovered []string
-	// linked is set when a changed file has other names, which change without an event.
-	linked bool
+	// wroteLinked is set when a changed file has other names, which may not have been known to.
+	wroteLinked bool
+	// A new path's file that was made before since has been moved there. moved has those by their
+	// inode, and freed the inodes that covered paths have lost, which show a move that can be undone.
+	since time.Time
+	moved map[uint64]string
+	freed map[uint64]bool
+	// ruled has the directories whose .gitignore has just changed.
+	ruled []string
 }
 
 // manner is how an entry is looked at.
@@ -96,7 +107,13 @@ func (s *sweep) list(fd int, d *directory, how manner) bool {
 	if err != nil {
 		return false
 	}
-	if how.deep = how.deep || s.rulesChanged(fd, d); how.deep {
+	if s.rulesChanged(fd, d) {
+		how.deep = true
+		if d.listed {
+			s.ruled = append(s.ruled, d.rel)
+		}
+	}
+	if how.deep {
 		s.loadRules(fd, d)
 	}
 	how.quiet = how.quiet || !d.listed
@@ -131,6 +148,9 @@ func (s *sweep) nodeOf(d *directory) *node {
 func (s *sweep) entry(fd int, d *directory, name string, how manner) bool {
 	old, rel := d.children[name], join(d.rel, name)
 	stamp, err := watch.LstatAt(fd, name)
+	if stamp.IsRegular() && stamp.Links > 1 {
+		s.linked[d] = true
+	}
 	switch {
 	case errors.Is(err, unix.ENOENT):
 		s.remove(d, name, false)
@@ -145,12 +165,16 @@ func (s *sweep) entry(fd int, d *directory, name string, how manner) bool {
 		return false
 	}
 	why := s.barred(rel, name, stamp)
-	if why == "" && d.rules.Ignores(strings.Split(norm.NFC.String(rel), "/"), stamp.IsDir()) {
+	// One that ignores itself must not hide what it did.
+	if why == "" && name != ignoreFile && d.rules.Ignores(strings.Split(norm.NFC.String(rel), "/"), stamp.IsDir()) {
 		why = whyIgnored
 	}
 	covered := old != nil && old.outside == ""
 	if old != nil && !old.matches(stamp) && (old.outside != "" && !old.sameOutline(stamp) || covered && why != "" && why != whyIgnored && why != whySpecial) {
 		s.miss(rel, max(old.outside, why))
+	}
+	if old == nil && why == whyIgnored && !how.quiet && slices.ContainsFunc(s.ruled, func(dir string) bool { return dir == "" || paths.Within(rel, dir) }) {
+		s.miss(rel, "ignored by a new rule")
 	}
 	switch {
 	case why == "":
@@ -198,8 +222,13 @@ func (s *sweep) cover(fd int, d *directory, name string, stamp watch.Stamp, how 
 		n.Sum = before.Sum
 	}
 	if !how.quiet && !n.Same(before) {
-		s.found.add(Entry{rel, before, n.State})
-		s.linked = s.linked || stamp.IsRegular() && stamp.Links > 1
+		s.found.add(Entry{Path: rel, Before: before, After: n.State})
+		s.wroteLinked = s.wroteLinked || stamp.IsRegular() && stamp.Links > 1
+		if old != nil && old.inode != stamp.Ino {
+			s.freed[old.inode] = true
+		} else if old == nil && stamp.IsRegular() && stamp.Links == 1 && s.older(fd, name, stamp) {
+			s.moved[stamp.Ino] = rel
+		}
 	}
 	if !stamp.IsDir() {
 		s.put(d, name, n)
@@ -216,11 +245,31 @@ func (s *sweep) cover(fd int, d *directory, name string, stamp watch.Stamp, how 
 		defer unix.Close(sub)
 	}
 	if err != nil || !s.list(sub, n.dir, manner{how.deep || fresh || old.inode != stamp.Ino || old.Mode != n.Mode, how.quiet}) {
+		if !how.quiet && before.Mode != n.Mode && n.Mode&0o500 != 0o500 {
+			s.miss(rel+"/", whyUnreadable)
+		}
 		if n.changed = 0; fresh {
 			n.dir.listed = false
 			s.record(rel, n)
 		}
 	}
+}
+
+func (s *sweep) older(fd int, name string, stamp watch.Stamp) bool {
+	born := watch.BornAt(fd, name)
+	// macOS takes the birth of a file back to any earlier time that it is given, as by tar.
+	return born != 0 && born < s.since.UnixNano() && (runtime.GOOS != "darwin" || born != stamp.Modified)
+}
+
+// entries are what it found.
+func (s *sweep) entries() []Entry {
+	for inode, rel := range s.moved {
+		if e := s.found[rel]; !s.freed[inode] && e.Before.Kind == Absent {
+			e.Stranded = true
+			s.found[rel] = e
+		}
+	}
+	return s.found.entries()
 }
 
 func (s *sweep) put(d *directory, name string, n *node) {
@@ -241,6 +290,7 @@ func (s *sweep) remove(d *directory, name string, quiet bool) {
 		old.each(join(d.rel, name), func(rel string, n *node) {
 			if n.outside == "" {
 				s.found.add(Entry{Path: rel, Before: n.State})
+				s.freed[n.inode] = true
 			} else {
 				s.miss(rel, n.outside)
 			}

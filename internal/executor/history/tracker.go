@@ -12,7 +12,6 @@ import (
 
 	"paddock/internal/executor/guard"
 	"paddock/internal/executor/watch"
-	"paddock/internal/pb"
 )
 
 // Config is what a Tracker needs.
@@ -35,6 +34,8 @@ type Tracker struct {
 	watches watches
 	// current is false while the leads would not show all that differs.
 	current bool
+	// looked is when the last whole look began.
+	looked time.Time
 	// acts are the live ones, oldest first.
 	acts []*Act
 
@@ -82,7 +83,13 @@ func (t *Tracker) looker() (looker, error) {
 
 func (t *Tracker) newSweep(ctx context.Context) (*sweep, error) {
 	l, err := t.looker()
-	return &sweep{looker: l, index: t.index, ctx: ctx, watches: &t.watches, found: delta{}}, err
+	s := &sweep{looker: l, index: t.index, ctx: ctx, watches: &t.watches, found: delta{}, moved: map[uint64]string{}, freed: map[uint64]bool{}, since: t.looked}
+	if at := slices.IndexFunc(t.acts, func(a *Act) bool { return !a.detached }); at >= 0 {
+		s.since = t.acts[at].change.GetStarted().AsTime()
+	}
+	// File times move in ticks.
+	s.since = s.since.Add(-20 * time.Millisecond)
+	return s, err
 }
 
 func (t *Tracker) load() error {
@@ -113,11 +120,13 @@ func (t *Tracker) look(ctx context.Context) (*sweep, error) {
 	}
 	root, top, watched := t.config.Root, t.index.top, t.watches.source != nil
 	var found leads
+	defer func(began time.Time) { t.looked = began }(time.Now())
 	if watched {
 		var complete bool
 		if found, complete = t.watches.drain(); !complete {
 			t.current = false
 		}
+		t.index.addLinked(root, found)
 		if t.current && len(found) == 0 {
 			return nil, nil
 		}
@@ -151,7 +160,7 @@ func (t *Tracker) look(ctx context.Context) (*sweep, error) {
 		}
 		follow(t.index.scan(root), manner{})
 	}
-	if watched && s.linked {
+	if watched && s.wroteLinked {
 		follow(t.index.scan(root), manner{})
 	}
 	// If the watches were given up on the way, their last events are lost.
@@ -170,37 +179,6 @@ func (t *Tracker) lookAt(roots []Root) (*sweep, error) {
 		s.within(t.config.Root, parent, []string{name}, manner{deep: root.Deep})
 	}
 	return s, nil
-}
-
-// credit gives what a look found to the acts that were live. ending is one that is about to end or be detached, if any.
-// With no act live, it was the operator's work.
-func (t *Tracker) credit(s *sweep, ending *Act) {
-	if s == nil {
-		return
-	}
-	entries := s.found.entries()
-	if len(t.acts) == 0 || len(entries)+len(s.uncovered) == 0 {
-		return
-	}
-	attached := slices.DeleteFunc(slices.Clone(t.acts), func(a *Act) bool { return a.detached })
-	if len(attached) == 0 {
-		t.unattributed(entries, s.uncovered, ending)
-		return
-	}
-	owner := attached[0]
-	if slices.Contains(attached, ending) {
-		owner = ending
-	}
-	owner.change.Shared = owner.change.GetShared() || len(attached) > 1
-	for _, e := range entries {
-		owner.found.add(e)
-	}
-	if owner.uncovered = append(owner.uncovered, s.uncovered...); owner != ending {
-		report(t.config.Store.write(owner.header(), true, &pb.JournalBody{Paths: encodeEntries(entries)}))
-	}
-	for _, a := range attached {
-		a.charge(entries)
-	}
 }
 
 // saveIndex comes after a look's findings are in the journal. Were the index ahead at a crash, the earlier states would be lost.

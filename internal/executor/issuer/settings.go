@@ -99,11 +99,12 @@ func changeHosts(hosts, add, remove []string) ([]string, error) {
 			return nil, err
 		}
 		host := entry.String()
-		if at < len(add) {
+		switch {
+		case at < len(add):
 			hosts = append(hosts, host)
-		} else if !slices.Contains(hosts, host) {
+		case !slices.Contains(hosts, host):
 			return nil, fault.New(fault.NotFound, "%s is not on the list", host).WithHint("`adminctl gateway show` prints it")
-		} else {
+		default:
 			hosts = slices.DeleteFunc(hosts, func(other string) bool { return other == host })
 		}
 	}

@@ -26,8 +26,8 @@ const (
 
 var validVerifier = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9._~-]{43,128}$`) })
 
-func invalidGrant(format string, args ...any) *fault.Error {
-	return refuse("invalid_grant", format, args...).WithHint("connect again, with a new code from `adminctl connect`")
+func invalidGrant(why string) *fault.Error {
+	return refuse("invalid_grant", "%s", why).WithHint("connect again, with a new code from `adminctl connect`")
 }
 
 // withClient runs act, under the lock, on the connection that holds finds, once the client has proved that it is that

@@ -40,6 +40,8 @@ type Job struct {
 	Shown atomic.Int64
 	// detached is set once a call has answered that the job goes on.
 	detached atomic.Bool
+	// attended counts the calls that would tell its caller of its end.
+	attended atomic.Int32
 
 	mu sync.Mutex
 	// cancelLaunch is set while the command starts, and process while it runs.
@@ -102,12 +104,12 @@ func (j *Job) Terminal() (*Terminal, error) {
 
 // Screen is what the job's terminal shows. Once it has ended, that is made anew of its last output.
 func (j *Job) Screen() (screen.View, error) {
-	if t, err := j.Terminal(); err == nil {
-		return t.View(), nil
-	}
 	record := j.Record()
 	if record.GetCols() == 0 {
-		return screen.View{}, fault.New(fault.InvalidArgument, "job %s has no screen", record.GetId()).WithHint("only a job that was started with pty has one")
+		return screen.View{}, fault.New(fault.InvalidArgument, "job %s has no screen", record.GetId()).WithHint("start a full-screen program with job_run and pty")
+	}
+	if t, err := j.Terminal(); err == nil {
+		return t.View(), nil
 	}
 	printed, err := j.log.Last(replayBytes)
 	last := screen.New(int(record.GetCols()), int(record.GetRows()))
@@ -130,6 +132,12 @@ func (j *Job) Detach() {
 	if j.detached.Load() {
 		j.act.Detach()
 	}
+}
+
+// Attend marks a call that will report the job's state, so that an end meanwhile is no news.
+func (j *Job) Attend() (leave func()) {
+	j.attended.Add(1)
+	return func() { j.attended.Add(-1) }
 }
 
 // Change is its latest change to the workspace's files, or nil.

@@ -248,6 +248,7 @@ func (t *Table) supervise(j *Job, spec *Spec, launched Launched, streams streams
 	if record.Notes = shorten(notes); launched.finish != nil {
 		launched.finish(record)
 	}
+	news := (j.detached.Load() || spec.ScheduleID != "") && j.attended.Load() == 0
 	t.config.Store.Queue(store.Jobs.Put(record.GetId(), record))
 	t.mu.Lock()
 	t.release(j, record)
@@ -255,7 +256,7 @@ func (t *Table) supervise(j *Job, spec *Spec, launched Launched, streams streams
 	t.mu.Unlock()
 	j.setLive(nil, nil)
 	t.forget(pruned)
-	t.config.Ended(record, j.detached.Load() || spec.ScheduleID != "")
+	t.config.Ended(record, news)
 	if spec.released != nil {
 		spec.released()
 	}

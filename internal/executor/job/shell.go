@@ -170,6 +170,7 @@ func (c *shellCommand) drain() {
 	s := c.shell
 	s.output.output.flush()
 	s.terminal.master.flush()
+	s.terminal.discardInput()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.current = nil
@@ -212,7 +213,15 @@ func (c *shellCommand) interrupt(signal unix.Signal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !c.reported {
-		_ = s.terminal.control(func(fd int) error { return unix.IoctlSetInt(fd, unix.TIOCSIG, int(signal)) }) // Stop goes on to end the shell.
+		// A program may take the interrupt and exit as if all were well, so the shell is told apart from it.
+		_ = s.terminal.control(func(fd int) error { // If this fails, Stop goes on to end the shell.
+			if group, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP); err == nil && group > 1 {
+				if leader, err := unix.Getsid(group); err == nil && leader > 1 && leader != group {
+					_ = unix.Kill(leader, stopSignal)
+				}
+			}
+			return unix.IoctlSetInt(fd, unix.TIOCSIG, int(signal))
+		})
 		// The interrupt may have met the line that asks for the report.
 		go func() { _, _ = io.WriteString(s.control, "\n"+reportLine(c.number)) }()
 	}
@@ -225,6 +234,11 @@ func (c *shellCommand) finish(record *pb.Job) {
 	defer s.mu.Unlock()
 	record.Cwd = s.cwd
 	if lost := s.job.Record(); c.outlived {
+		select {
+		case <-c.begun:
+		default:
+			record.State, record.Reason, record.ExitCode = pb.JobState_JOB_STATE_INTERRUPTED, "its shell ended before it began", nil
+		}
 		if record.GetState() == pb.JobState_JOB_STATE_EXITED {
 			record.State, record.Reason, record.Hint = lost.GetState(), lost.GetReason(), lost.GetHint()
 		}

@@ -52,6 +52,12 @@ func (t *Table) RunInShell(ctx context.Context, spec ShellSpec) (j *Job, lost st
 			WithHint("wait for it with job_read, interrupt it with job_stop, or name another shell")
 	}
 	release := func() { <-s.turn }
+	if s.job.isDone() && s.commands > 0 {
+		// The command before this one ended it.
+		release()
+		spec.Reset = false
+		return t.RunInShell(ctx, spec)
+	}
 	command := s.newCommand(spec.Command)
 	run := spec.Spec
 	run.streams, run.shellName, run.inShell, run.Dir = command, spec.Name, s, s.directory()
@@ -81,7 +87,7 @@ func (s *shell) directory() string {
 	return s.cwd
 }
 
-// findShell returns a running shell. Only one call at a time starts or ends any.
+// findShell returns a running shell. Only one call at a time starts or ends it.
 func (t *Table) findShell(ctx context.Context, spec *ShellSpec) (_ *shell, lost string, err error) {
 	key := shellKey{spec.Caller, spec.Workspace.GetId(), spec.Name}
 	live := func() *shell {
@@ -95,8 +101,16 @@ func (t *Table) findShell(ctx context.Context, spec *ShellSpec) (_ *shell, lost 
 	if s := live(); s != nil && !spec.Reset {
 		return s, "", nil
 	}
-	t.changingShells.Lock()
-	defer t.changingShells.Unlock()
+	done := make(chan struct{})
+	for other, busy := t.changingShells.LoadOrStore(key, done); busy; other, busy = t.changingShells.LoadOrStore(key, done) {
+		select {
+		case <-other.(chan struct{}):
+		case <-ctx.Done():
+			return nil, "", context.Cause(ctx)
+		}
+	}
+	defer close(done)
+	defer t.changingShells.Delete(key)
 	if s := live(); s != nil && !spec.Reset {
 		return s, "", nil
 	} else if s != nil {

@@ -10,3 +10,5 @@ const getTermios, setTermios, maxLineBytes = unix.TIOCGETA, unix.TIOCSETA, 1023
 
 // growPipe has nothing to do: the kernel grows a pipe by itself, and offers no control.
 func growPipe(uintptr) {}
+
+const setTermiosAndFlush = unix.TIOCSETAF

@@ -10,3 +10,5 @@ const getTermios, setTermios, maxLineBytes = unix.TCGETS, unix.TCSETS, 4095
 
 // growPipe lets a fast writer run ahead. The kernel may refuse, which costs only speed.
 func growPipe(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, 1<<20) }
+
+const setTermiosAndFlush = unix.TCSETSF

@@ -61,7 +61,8 @@ type Table struct {
 	keptBytes uint64
 	shells    map[shellKey]*shell
 
-	changingShells sync.Mutex
+	// changingShells has, by shellKey, a channel that is closed once that shell has started or ended.
+	changingShells sync.Map
 }
 
 // Open loads the stored jobs. It marks those left running as interrupted, and reports each to Ended.

@@ -96,6 +96,17 @@ func (t *Terminal) setUTF8() error {
 	})
 }
 
+// discardInput drops what was typed and never read, so that it answers no later prompt.
+func (t *Terminal) discardInput() {
+	if slave, err := t.slave.SyscallConn(); err == nil {
+		_ = slave.Control(func(fd uintptr) { // A terminal that has ended has no later prompt.
+			if modes, err := unix.IoctlGetTermios(int(fd), getTermios); err == nil {
+				_ = unix.IoctlSetTermios(int(fd), setTermiosAndFlush, modes)
+			}
+		})
+	}
+}
+
 func (t *Terminal) connect(command *sandbox.Command) {
 	command.Stdin, command.Stdout, command.Stderr, command.Terminal = t.slave, t.slave, t.slave, true
 }

@@ -36,7 +36,7 @@ func TestRunsAcrossDaylightSavingChanges(t *testing.T) {
 			t.Fatalf("%+v was refused", each)
 		}
 		var got []string
-		for range strings.Fields(each.want) {
+		for range strings.FieldsSeq(each.want) {
 			due, _ := book.TakeDue(book.All()[0].GetNextRun().AsTime())
 			if len(due) != 1 || !due[0].Run || due[0].Missed > 0 {
 				t.Fatalf("%+v: %+v is due", each, due)

@@ -75,12 +75,14 @@ func parseMoment(text string, zone *time.Location, now time.Time) (time.Time, er
 	if delay, ok := parseDuration(text); ok {
 		return now.Add(delay), nil
 	}
-	text = strings.ToUpper(strings.Replace(text, " ", "T", 1))
+	tidy := strings.ToUpper(strings.Replace(text, " ", "T", 1))
 	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if moment, err := time.Parse(layout+"Z07:00", text); err == nil {
-			return moment, nil
+		for _, offset := range []string{"Z07:00", "Z0700"} {
+			if moment, err := time.Parse(layout+offset, tidy); err == nil {
+				return moment, nil
+			}
 		}
-		if wall, err := time.Parse(layout, text); err == nil {
+		if wall, err := time.Parse(layout, tidy); err == nil {
 			return fromWall(wall, zone), nil
 		}
 	}

@@ -41,6 +41,14 @@ func findKeys(text []byte) (spans []Span, open bool) {
 	}
 }
 
+// startsBody tells a key's first line from a path or a hash that follows a mere mention of a header.
+func startsBody(run []byte) bool {
+	has := func(from, to rune) bool {
+		return bytes.ContainsFunc(run, func(r rune) bool { return from <= r && r <= to })
+	}
+	return len(run) >= 2*bodyLine && has('A', 'Z') && has('a', 'z')
+}
+
 func findBody(text []byte, at int) (body Span, open bool) {
 	// short holds the lines that belong to the body only if its footer follows them.
 	var short []Span
@@ -54,7 +62,7 @@ func findBody(text []byte, at int) (body Span, open bool) {
 		var last Span
 		long := false
 		for _, run := range base64Run().FindAllIndex(line, -1) {
-			if last = (Span{at + run[0], at + run[1]}); run[1]-run[0] >= bodyLine && !bytes.Contains(line, []byte("DEK-Info")) {
+			if last = (Span{at + run[0], at + run[1]}); (body.To > 0 && run[1]-run[0] >= bodyLine || startsBody(line[run[0]:run[1]])) && !bytes.Contains(line, []byte("DEK-Info")) {
 				if long = true; body.To == 0 {
 					body.From = last.From
 				}

@@ -31,7 +31,7 @@ type format struct {
 var ownFormats = []format{
 	{"pdk_", `\bpdk_(?:ac|at|rt)\.[\w.]{30,}`, 0},
 	{"ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- npm_ hf_", `\b(?:gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w.-]{20,}|(?:npm|hf)_[A-Za-z0-9]{30,})`, 0},
-	{"sk- pypi- xox aiza", `\b(?:sk-[\w-]*[A-Z\d][\w-]{19,}|pypi-[\w-]{50,}|xox[a-z]-[\w-]{10,}|AIza[\w-]{35})`, 0},
+	{"sk- pypi- xox aiza", `\b(?:sk-[\w-]*[A-Z\d][A-Za-z\d]{15}[\w-]{4,}|pypi-[\w-]{50,}|xox[a-z]-\d[\w-]{9,}|AIza[\w-]{35})`, 0},
 	{"akia asia", `\b(?:AKIA|ASIA)[A-Z0-9]{16}\b`, 0},
 	{"eyj", `\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*`, 0},
 }
@@ -109,6 +109,11 @@ func Find(text []byte) []Span {
 			}
 		}
 	})
+	return Merge(spans)
+}
+
+// Merge sorts spans, and joins those that touch.
+func Merge(spans []Span) []Span {
 	slices.SortFunc(spans, func(a, b Span) int { return a.From - b.From })
 	merged := spans[:0]
 	for _, span := range spans {

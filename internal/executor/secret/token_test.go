@@ -81,3 +81,14 @@ func TestAPrivateKeyIsMaskedInAnyDress(t *testing.T) {
 		t.Error("the start of a key's next line would be shown")
 	}
 }
+
+func TestLookalikesStay(t *testing.T) {
+	for _, text := range []string{
+		"feature/sk-1234-add-the-new-login-page-now", "xoxo-gossip-girl-fan",
+		"a.go:1:const header = \"-----BEGIN RSA " + "PRIVATE KEY-----\"\nsrc/main/java/com/example/Keys.java:12:x\n" + strings.Repeat("9f86d081", 8) + "\n",
+	} {
+		if spans := Find([]byte(text)); len(spans) > 0 {
+			t.Errorf("%q has %v", text, spans)
+		}
+	}
+}

@@ -27,7 +27,7 @@ func (s *Site) Stay(termsID string) Tenancy {
 	stay := Tenancy{Context: s.ctx, Network: s.egress(), Leave: s.Release}
 	if termsID != "" {
 		terms, _ := s.soundTerms.Load(termsID)
-		stay.Bounds = terms.(Terms).Bounds
+		stay.Bounds = terms.(soundTerms).Bounds
 	}
 	return stay
 }

@@ -41,7 +41,7 @@ type Site struct {
 
 	network network
 	head    head
-	// soundTerms has the Terms that CheckTerms has passed, by their id.
+	// soundTerms holds those, by their id.
 	soundTerms sync.Map
 
 	// mu orders the masks that reach a sandbox, so that an older set never follows a newer one.

@@ -30,15 +30,24 @@ func (t Terms) sandbox(use sandboxUse) sandboxUse {
 	return use + sandboxUse("-"+t.ID[:min(len(t.ID), 24)])
 }
 
-// CheckTerms refuses terms that cannot be enforced here. Once they have passed, it asks no more.
+// soundTerms have passed CheckTerms, when commit was checked out.
+type soundTerms struct {
+	Terms
+	commit string
+}
+
+// CheckTerms refuses terms that cannot be enforced here. Once they have passed, it asks again only after a commit.
 func (s *Site) CheckTerms(ctx context.Context, terms Terms) error {
-	if _, passed := s.soundTerms.Load(terms.ID); passed {
+	known, _ := s.soundTerms.Load(terms.ID)
+	sound, passed := known.(soundTerms)
+	commit := s.Commit(ctx)
+	if passed && sound.commit == commit {
 		return nil
 	}
-	if err := s.Guard.CheckFence(ctx, terms.Fence); err != nil {
+	if err := s.Guard.CheckFence(ctx, terms.Fence, sound.commit); err != nil {
 		return err
 	}
-	s.soundTerms.Store(terms.ID, terms)
+	s.soundTerms.Store(terms.ID, soundTerms{terms, commit})
 	return nil
 }
 

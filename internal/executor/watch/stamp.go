@@ -33,6 +33,9 @@ func LstatAt(dir int, path string) (Stamp, error) {
 	return stampOf(&st), nil
 }
 
+// Born is BornAt for a path.
+func Born(path string) int64 { return BornAt(unix.AT_FDCWD, path) }
+
 // Fstat stamps an open file.
 func Fstat(fd int) (Stamp, error) {
 	var st unix.Stat_t

@@ -41,14 +41,14 @@ func (d *Dir) Restore(ctx context.Context, requestID string, steps []history.Ste
 	}
 	for _, m := range r.moves {
 		if m.left != "" {
-			left = append(left, history.Shown(m.Path)+" ("+m.left+")")
+			left = append(left, history.Shown(history.Visible(c.whole, m.Path))+" ("+m.left+")")
 		} else if m.pending() && m.To.Kind == history.File && !m.now.SameContent(m.To) {
 			if err := c.recorder.Store().Copy(io.Discard, m.To); err != nil {
 				return nil, fault.New(fault.From(err).Code, "nothing was undone, because of %s: %s", history.Shown(m.Path), fault.From(err).Line())
 			}
 		}
 	}
-	return left, r.apply()
+	return slices.Compact(left), r.apply()
 }
 
 func some(paths []string) string {
@@ -159,6 +159,8 @@ func (r *restoration) guarded(m *move) string {
 	case !exists && verdict.ByName() && r.view.ClassifyDir(path.Dir(m.Path)).Class == guard.Ordinary:
 	case verdict.Class == guard.Hidden:
 		return "hidden"
+	case exists && !m.status.isFile() && !m.status.isDir() && !m.status.isLink():
+		return "a pipe or a socket is in its place"
 	case verdict.Class == guard.Protected, pins && m.status.isLink(), exists && identify(r.view, m.status).Class != guard.Ordinary:
 		return "protected"
 	}
@@ -179,6 +181,8 @@ func (r *restoration) judge() (conflicts []string) {
 		case m.left != "" || m.known && !m.pending():
 		case !m.known, m.Disturbed, !m.now.Same(m.From) && !between:
 			conflicts = append(conflicts, m.Path)
+		case m.Stranded && m.To.Kind == history.Absent:
+			m.left = history.WhyStranded
 		// A new file that was too large to keep may be an old one that was moved.
 		case !m.now.SameContent(m.To) && (!m.now.Kept() || !m.To.Kept()), !m.To.Kept() && m.status.links > 1, !m.From.Kept() && m.To.Kind == history.Absent:
 			m.left = "its contents are not in history"

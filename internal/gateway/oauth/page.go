@@ -27,7 +27,7 @@ type markup string
 func (m markup) fill(texts ...string) markup {
 	var filled strings.Builder
 	for i, part := range strings.Split(string(m), "§") {
-		if i > 0 {
+		if i > 0 && i <= len(texts) {
 			filled.WriteString(html.EscapeString(texts[i-1]))
 		}
 		filled.WriteString(part)

@@ -244,3 +244,17 @@ func TestPageFromTheEndStartsOnACharacter(t *testing.T) {
 }
 
 func repair(raw []byte) string { return strings.ToValidUTF8(string(raw), "\uFFFD") }
+
+func TestATokenThatEscapesSplitIsMasked(t *testing.T) {
+	const tail = "aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC1dE3fG5"
+	for printed, style := range map[string]plain.Style{
+		"\x1b[01;31mghp_\x1b[m" + tail + "\n": plain.AsPrinted, "ghp_" + tail[:10] + "\x1b[2;1H" + tail[10:] + "\r\n": plain.Terminal,
+	} {
+		l := New(filepath.Join(t.TempDir(), "log"), 1000)
+		l.Append([]byte(printed))
+		l.Close()
+		if page, err := l.Page(0, 100, style); err != nil || !strings.HasSuffix(page.Body, "[masked]\n") || strings.Contains(page.Body, "ghp_") {
+			t.Errorf("got %q, %v", page.Body, err)
+		}
+	}
+}

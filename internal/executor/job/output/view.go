@@ -1,6 +1,7 @@
 package output
 
 import (
+	"bytes"
 	"slices"
 	"unicode/utf8"
 
@@ -35,6 +36,15 @@ func (l *Log) look(run, part span, style plain.Style) (view, error) {
 	folded := plain.Fold(raw, style, l.closed && around.to == l.size)
 	v := view{text: folded.Bytes, from: folded.From, base: around.from, end: min(around.from+int64(folded.Read), part.to)}
 	spans := secret.Find(v.text)
+	if bytes.IndexByte(raw, '\x1b') >= 0 {
+		bare := plain.Bare(raw)
+		for _, s := range secret.Find(bare.Bytes) {
+			if from, to := v.index(v.base+int64(bare.From[s.From])), v.index(v.base+int64(bare.From[s.To-1])+1); from < to {
+				spans = append(spans, secret.Span{From: from, To: to})
+			}
+		}
+		spans = secret.Merge(spans)
+	}
 	if !l.closed && around.to == l.size {
 		// The start of a token waits for its end, unless enough has come to mask it.
 		pending := secret.Pending(v.text)

@@ -75,6 +75,19 @@ func Strip(raw []byte, style Style) (text []byte, read int) {
 	return text, read
 }
 
+// Bare only takes out the escapes, so that a word which colours or moves of the cursor have split is whole.
+func Bare(raw []byte) Text {
+	t := Text{Bytes: make([]byte, 0, len(raw)), From: make([]int32, 0, len(raw))}
+	for t.Read < len(raw) {
+		if raw[t.Read] == esc {
+			t.Read += max(Escape(raw[t.Read:]), 1)
+		} else {
+			t.Bytes, t.From, t.Read = append(t.Bytes, raw[t.Read]), append(t.From, int32(t.Read)), t.Read+1
+		}
+	}
+	return t
+}
+
 // folder has a cursor that may stand inside the text. Nothing is lost until something is written or erased there.
 type folder struct {
 	Text

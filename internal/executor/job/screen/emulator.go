@@ -44,6 +44,15 @@ func newEmulator(cols, rows int) *emulator {
 		e.margins = ansi.SetTopBottomMargins(top, bottom)
 		return false
 	})
+	// The emulator repeats these as often as it is told, on the executor's time.
+	for _, command := range "bIZSTLM@PX" {
+		e.RegisterCsiHandler(int(command), func(params ansi.Params) (handled bool) {
+			if count, _, _ := params.Param(0, 1); count > max(e.Width(), e.Height()) {
+				params[0] = ansi.Param(max(e.Width(), e.Height()))
+			}
+			return false
+		})
+	}
 	go func() {
 		buf := make([]byte, 256)
 		for {

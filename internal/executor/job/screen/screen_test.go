@@ -70,3 +70,12 @@ func TestKeys(t *testing.T) {
 		t.Error("the arrow keys did not follow the program's mode")
 	}
 }
+
+func TestARepeatCountIsBounded(t *testing.T) {
+	s := New(10, 3)
+	defer s.Rest()
+	s.Write([]byte("x\x1b[999999999b"))
+	if got := s.View().Text(nil); got != "xxxxxxxxxx\nx" {
+		t.Errorf("got %q", got)
+	}
+}

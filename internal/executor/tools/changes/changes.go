@@ -53,7 +53,7 @@ func (Service) ListChanges(ctx context.Context, request *pb.ListChangesRequest) 
 	}
 	var text strings.Builder
 	for _, change := range slices.Backward(all) {
-		line := tool.Clip(describe(change, c.Caller), budget-len("…\n")) + "\n"
+		line := tool.Clip(describe(change, c.Caller, view), budget-len("…\n")) + "\n"
 		if text.Len()+len(line) > budget {
 			reply.NextCursor = change.GetId()
 			break
@@ -68,7 +68,7 @@ func errCursor(cursor string) error {
 	return fault.New(fault.InvalidArgument, "%q is no cursor of this call", cursor).WithHint("give the next_cursor of the last page, with the same change_id")
 }
 
-func describe(change *pb.Change, caller string) string {
+func describe(change *pb.Change, caller string, view *guard.View) string {
 	words := []string{change.GetId(), change.GetTime().AsTime().Format(time.RFC3339)}
 	for _, word := range []struct {
 		holds bool
@@ -83,7 +83,7 @@ func describe(change *pb.Change, caller string) string {
 			words = append(words, word.text)
 		}
 	}
-	line := strings.Join(words, " ") + ": " + strings.Join(change.GetSample(), ", ")
+	line := strings.Join(words, " ") + ": " + strings.Join(history.AllVisible(view, change.GetSample()), ", ")
 	if more := int(change.GetPaths()) - len(change.GetSample()); more > 0 {
 		line += fmt.Sprintf(" and %d more", more)
 	}
@@ -121,21 +121,36 @@ func show(ctx context.Context, store *history.Store, view *guard.View, request *
 // UndoChange handles change_undo.
 func (Service) UndoChange(ctx context.Context, request *pb.UndoChangeRequest) (*pb.UndoChangeResponse, error) {
 	c := call.From(ctx)
-	return Undo(ctx, c.ID, c.Dir, c.History, request.GetChangeId(), request.GetSince())
+	return Undo(ctx, c.ID, Workspace{c.Dir, c.Guard, c.History}, request.GetChangeId(), request.GetSince())
+}
+
+// Workspace is what an undo needs of one.
+type Workspace struct {
+	Dir     *workspace.Dir
+	Guard   *guard.Guard
+	History *history.Tracker
 }
 
 // Undo is the operator's undo too. ctx carries a Recorder.
-func Undo(ctx context.Context, requestID string, dir *workspace.Dir, tracker *history.Tracker, id string, since bool) (*pb.UndoChangeResponse, error) {
-	tracker.Catch()
-	plan, err := tracker.Store().Plan(id, since)
+func Undo(ctx context.Context, requestID string, in Workspace, id string, since bool) (*pb.UndoChangeResponse, error) {
+	view, err := in.Guard.View(ctx)
 	if err != nil {
 		return nil, err
 	}
+	in.History.Catch()
+	plan, err := in.History.Store().Plan(id, since)
+	if err != nil {
+		return nil, err
+	}
+	// A caller's own changes were counted against its budget when they were made.
 	recorder := history.RecorderOf(ctx)
+	if !slices.ContainsFunc(plan.Undone, func(change *pb.Change) bool { return change.GetCaller() != recorder.Caller }) {
+		recorder.Admit = nil
+	}
 	if recorder.Title = "undo of " + plan.Undone[0].GetId(); len(plan.Undone) > 1 {
 		recorder.Title += fmt.Sprintf(" and %d later", len(plan.Undone)-1)
 	}
-	left, err := dir.Restore(ctx, requestID, plan.Steps)
+	left, err := in.Dir.Restore(ctx, requestID, plan.Steps)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +162,7 @@ func Undo(ctx context.Context, requestID string, dir *workspace.Dir, tracker *hi
 		notes = append(notes, "the files were as before already")
 	}
 	for _, change := range plan.Undone {
-		if uncovered = append(uncovered, change.GetNotCovered()...); change.GetTool() == "git_write" {
+		if uncovered = append(uncovered, history.AllVisible(view, change.GetNotCovered())...); change.GetTool() == "git_write" {
 			notes = append(notes, "only files were put back; git's branches, commits and index are as they were")
 		}
 	}

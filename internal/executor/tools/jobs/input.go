@@ -25,6 +25,11 @@ func (s Service) SendInput(ctx context.Context, request *pb.SendInputRequest) (*
 	if err != nil {
 		return nil, err
 	}
+	if request.GetScreen() && j.Record().GetCols() == 0 {
+		_, err := j.Screen()
+		return nil, err
+	}
+	defer j.Attend()()
 	goal, err := newGoal(request.GetUntil(), 0)
 	if err != nil {
 		return nil, err

@@ -80,7 +80,7 @@ func bodyBudget(maxBytes uint32, reply *pb.JobReply) int {
 	free := &pb.JobReply{
 		Note: reply.GetNote(), Hint: reply.GetHint(), Profile: reply.GetProfile(), Host: reply.GetHost(), Cwd: reply.GetCwd(),
 		Blocked: reply.GetBlocked(), BlockedOmitted: reply.GetBlockedOmitted(),
-		ChangeId: reply.GetChangeId(), Changed: reply.GetChanged(), MoreChanged: reply.GetMoreChanged(), NotCovered: reply.GetNotCovered(), Unattributed: reply.GetUnattributed(),
+		ChangeId: reply.GetChangeId(), Changed: reply.GetChanged(), MoreChanged: reply.GetMoreChanged(), NotCovered: reply.GetNotCovered(), Unattributed: reply.GetUnattributed(), Shared: reply.GetShared(),
 	}
 	if proto.Size(free) == 0 {
 		return tool.BodyBudget(maxBytes, 0)

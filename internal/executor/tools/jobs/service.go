@@ -60,6 +60,13 @@ func (s Service) follow(ctx context.Context, j *job.Job, goal goal, waitMS *uint
 	}
 	// Any wait for the operator's approval came out of the same budget.
 	matched, err := goal.await(ctx, j, tool.Wait(waitMS)-time.Since(c.Started), 0)
+	// A shell's command may have left the server in the background.
+	if ended := j.Record(); err == nil && goal.port != 0 && !*matched && ended.GetShellJobId() != "" && ended.ExitCode != nil && ended.GetExitCode() == 0 {
+		if shell, gone := s.Table.Find(ended.GetShellJobId(), visibleTo(c)); gone == nil {
+			goal.matcher = nil
+			matched, err = goal.await(ctx, shell, tool.Wait(waitMS)-time.Since(c.Started), 0)
+		}
+	}
 	if ctx.Err() != nil && c.Keyed {
 		err = nil // A repeat of the call gets this reply, and with it the job's id.
 	}
@@ -114,6 +121,7 @@ func (s Service) ReadJob(ctx context.Context, request *pb.ReadJobRequest) (*pb.J
 	} else if goal.port != 0 && j.Record().GetHost() != "" {
 		return nil, errNoPort
 	}
+	defer j.Attend()()
 	cursor, err := parseCursor(request.GetCursor(), j)
 	if err != nil {
 		return nil, err
