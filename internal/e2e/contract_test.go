@@ -69,6 +69,7 @@ deny = ["private", "./src/notes"]`+noBudgets)
 			wantIn(t, c.Fails("denied", appendTo(path, "x")).Message, "contract")
 			wantEqual(t, c.Shell("echo x >> "+path).Succeeded(), false)
 		}
+		wantIn(t, c.Shell("touch new").Hint, "the contract")
 		c.Fails("denied", &pb.ManageFileRequest{Action: pb.FileAction_FILE_ACTION_DELETE, Path: "src"})
 		c.Fails("denied", &pb.WriteGitRequest{Args: []string{"mv", "docs/c", "src/c"}})
 		c.Fails("denied", &pb.WriteGitRequest{Args: []string{"add", "Private/list"}})

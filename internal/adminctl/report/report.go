@@ -8,7 +8,7 @@ import (
 	_ "embed"
 	"html/template"
 	"io"
-	"slices"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -58,19 +58,24 @@ func lines(diff string) (all []diffLine) {
 }
 
 func timeline(v *proof.Verified) (rows []row) {
+	connected, commands := map[string]bool{}, map[string]proof.Command{}
+	for _, command := range v.Commands {
+		commands[command.RequestID] = command
+	}
+	digest := regexp.MustCompile(`"sha256:[0-9a-f]{64} (\(\d+ bytes\))"`)
 	for _, e := range v.Events {
 		result := proof.ResultOf(e.Outcome)
-		// A command's own row has how it ended.
-		if e.GetAction() == "job_ended" {
+		// A command's own row has how it ended, and a client may connect anew for each call.
+		again := e.GetAction() == "open_session" && e.GetError() == pb.ErrorCode_ERROR_CODE_UNSPECIFIED && connected[e.GetCaller()]
+		if connected[e.GetCaller()] = true; again || e.GetAction() == "job_ended" {
 			continue
 		}
 		r := row{Time: e.GetTime().AsTime(), Who: e.GetCaller(), What: e.GetAction(), Verdict: e.Verdict, Change: result.ChangeID, Outcome: e.Outcome.GetMessage()}
-		r.Detail = tool.Clip(cmp.Or(e.Command(), strings.TrimPrefix(e.GetArguments(), "{}")), 2000)
+		r.Detail = tool.Clip(cmp.Or(e.Command(), digest.ReplaceAllString(strings.TrimPrefix(e.GetArguments(), "{}"), "$1")), 2000)
 		if e.Outcome.GetError() != pb.ErrorCode_ERROR_CODE_UNSPECIFIED && e.Verdict == proof.Allowed {
 			r.Outcome = "failed: " + r.Outcome
 		}
-		if at := slices.IndexFunc(v.Commands, func(c proof.Command) bool { return c.RequestID == e.GetRequestId() }); at >= 0 && e.Verdict != "" {
-			command := v.Commands[at]
+		if command, ran := commands[e.GetRequestId()]; ran && e.Verdict != "" {
 			if r.Outcome = strings.TrimSpace(command.Where + " " + command.State); command.ExitCode != nil {
 				r.Outcome += " with " + strconv.Itoa(*command.ExitCode)
 			}

@@ -51,6 +51,8 @@ func (d denial) refused() string {
 		return "likely cause: the workspace is read-only; write to $TMPDIR, or the operator can run " + d.set("--read-only=false")
 	case !d.mayWrite && d.phrase != "permission denied":
 		return "likely cause: this client lacks the write scope, so its jobs see the workspace read-only; write to $TMPDIR, or the operator can add write to the client's --scopes"
+	case d.contracted:
+		return "likely cause: the contract, which workspace_info shows; commands can write only the directories in its paths.write, and nothing once budgets.changed_files is passed"
 	case path == "":
 		return "likely cause: jobs can write only to the workspace, $HOME and $TMPDIR, and not to protected or hidden paths; " + d.explain("PATH")
 	case from != "":

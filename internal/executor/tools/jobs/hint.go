@@ -55,6 +55,8 @@ type circumstances struct {
 	job *pb.Job
 	// mayWrite is set if the caller has the write scope, and online if the workspace has a network.
 	mayWrite, online bool
+	// contracted is set if the caller has a contract.
+	contracted bool
 	// blocked are the destinations that the job was refused.
 	blocked []*pb.BlockedHost
 }
@@ -64,7 +66,7 @@ func circumstancesOf(c *call.Call, record *pb.Job, blocked []*pb.BlockedHost) ci
 		network := ws.GetSettings().GetNetwork()
 		return ws.GetId() == record.GetWorkspaceId() && (network.GetPublic() || len(network.GetHosts()) > 0)
 	})
-	return circumstances{record, slices.Contains(c.Scopes, pb.Scope_SCOPE_WRITE), online, blocked}
+	return circumstances{record, slices.Contains(c.Scopes, pb.Scope_SCOPE_WRITE), online, c.Contract != "", blocked}
 }
 
 func (c circumstances) failed() bool {
