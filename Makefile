@@ -10,13 +10,34 @@ BUF := go tool -modfile=tools/buf/go.mod buf
 LINT = $(shell go tool -modfile=tools/lint/go.mod -n golangci-lint)
 GENERATED := proto internal/pb internal/tool/tools.json docs/tools.md internal/executor/secret/formats.go
 
-.PHONY: build run test conformance bench lint generate check-generated clean
+PREFIX ?= $(HOME)/.local
+PROGRAMS := paddock-executor paddock-gateway paddock-desktopd adminctl
+
+.PHONY: build install uninstall run test conformance bench lint generate check-generated clean
 
 build:
 	$(BUILD) -o bin/paddock-executor ./cmd/executor
 	$(BUILD) -o bin/paddock-gateway ./cmd/gateway
 	$(BUILD) -o bin/paddock-desktopd ./cmd/desktopd
 	$(BUILD) -o bin/adminctl ./cmd/adminctl
+
+# The directory reaches the shell as a variable, so that no character in it is syntax.
+install uninstall: export TARGET := $(DESTDIR)$(PREFIX)
+
+# A rename replaces a program that is running, and never leaves half of one.
+install: build
+	@mkdir -p "$$TARGET/bin" "$$TARGET/share/bash-completion/completions" "$$TARGET/share/zsh/site-functions" "$$TARGET/share/fish/vendor_completions.d"
+	@for program in $(PROGRAMS); do \
+		install -m 755 bin/$$program "$$TARGET/bin/.$$program" && mv -f "$$TARGET/bin/.$$program" "$$TARGET/bin/$$program" || exit; \
+	done
+	@bin/adminctl completion bash > "$$TARGET/share/bash-completion/completions/adminctl"
+	@bin/adminctl completion zsh > "$$TARGET/share/zsh/site-functions/_adminctl"
+	@bin/adminctl completion fish > "$$TARGET/share/fish/vendor_completions.d/adminctl.fish"
+	@echo "Installed in $$TARGET/bin. Next: adminctl doctor, then adminctl setup CLIENT --workspace DIR"
+
+uninstall:
+	@cd "$$TARGET" && rm -f $(addprefix bin/,$(PROGRAMS)) share/bash-completion/completions/adminctl \
+		share/zsh/site-functions/_adminctl share/fish/vendor_completions.d/adminctl.fish
 
 # WORKSPACE reaches the shell as a variable, so that no character in it is syntax.
 run: export PADDOCK_DEMO_DIR := $(value WORKSPACE)

@@ -29,6 +29,7 @@ require (
 	github.com/secure-systems-lab/go-securesystemslib v0.11.1
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.10
+	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
 	github.com/ysmood/gson v0.7.3
 	github.com/zitadel/oidc/v3 v3.57.1
 	go.etcd.io/bbolt v1.5.1

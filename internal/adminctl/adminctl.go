@@ -73,7 +73,7 @@ func (c *cli) root() *cobra.Command {
 		c.jobCommand(), c.scheduleCommand(), c.changesCommand(), c.undoCommand(), c.auditCommand(), c.contractCommand(), c.proofCommand(),
 		c.browserCommand(), c.passphraseCommand(),
 		c.connectCommand(), c.clientCommand(), c.gatewayCommand(), c.installCommand(), c.uninstallCommand(),
-		c.killCommand(), c.resumeCommand(), c.demoCommand(),
+		c.killCommand(), c.resumeCommand(), c.demoCommand(), c.setupCommand(),
 	)
 	root.Version = version.Name
 	root.SilenceErrors, root.SilenceUsage = true, true

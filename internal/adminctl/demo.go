@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"paddock/internal/adminctl/clients"
 	"paddock/internal/fault"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
@@ -21,16 +21,7 @@ import (
 
 const demoScript = `echo "Hello from a sandbox on $(uname -s), in $PWD"`
 
-// server is how a client starts the gateway, as its configuration spells it.
-type server struct {
-	Command string     `json:"command"`
-	Args    []string   `json:"args"`
-	Env     *serverEnv `json:"env,omitempty"`
-}
-
-type serverEnv struct {
-	Home string `json:"PADDOCK_HOME"`
-}
+type server clients.Server
 
 type clientConfig struct {
 	Servers struct {
@@ -51,12 +42,9 @@ func (c *cli) demo(ctx context.Context, args []string) error {
 	if err := c.offerPassphrase(ctx); err != nil {
 		return err
 	}
-	gateway := server{Args: []string{"stdio", "--workspace", w.GetPath()}}
-	if gateway.Command, err = paths.Program(paths.Gateway); err != nil {
+	gateway, err := c.gateway("--workspace", w.GetPath())
+	if err != nil {
 		return err
-	}
-	if os.Getenv("PADDOCK_HOME") != "" {
-		gateway.Env = &serverEnv{Home: string(c.executor.State)}
 	}
 	output, err := gateway.runJob(ctx, demoScript)
 	if err != nil {
@@ -88,6 +76,8 @@ func (c *cli) demo(ctx context.Context, args []string) error {
 	c.out.line("  %s", gateway.addCommand("claude"))
 	c.out.block("\nFor Codex:")
 	c.out.line("  %s", gateway.addCommand("codex"))
+	c.out.block("\nOr have it added for you, to claude-desktop, claude-code, codex, cursor or vscode:")
+	c.out.line("  %s", shellWords(paths.Adminctl, "setup", "CLIENT", "--workspace", w.GetPath()))
 	if setup := gateway.shellSetup(); len(setup) > 0 {
 		c.out.block("\nPaddock's hints name `adminctl`. So that your shell finds this one, run this or add it to its profile:")
 		for _, line := range setup {
