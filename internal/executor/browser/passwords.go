@@ -14,6 +14,8 @@ const (
 	maxPasswordBytes = 1024
 	maxPasswords     = 256
 	hiddenPassword   = "[password]"
+	// ellipsis marks where Paddock or the browser has cut a long text, perhaps through a password.
+	ellipsis = "…"
 )
 
 var refMark = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\[ref=[a-z]+[0-9]+\]`) })
@@ -59,11 +61,11 @@ func spellings(r rune) []string {
 	}[r])
 }
 
-// length is that of the longest spelling of the password that text starts with, or zero. It uses up effort.
+// length is that of the longest spelling of the password that text starts with, whole or cut short, or zero. It uses up effort.
 func (k password) length(text string, effort *int) int {
 	var now, next [8]int
 	ends := append(now[:0], 0)
-	for _, ways := range k.spellings {
+	for matched, ways := range k.spellings {
 		reached := next[:0]
 		if *effort -= len(ends) * len(ends); *effort < 0 {
 			return 0
@@ -76,11 +78,25 @@ func (k password) length(text string, effort *int) int {
 			}
 		}
 		if len(reached) == 0 {
+			if end := slices.Max(ends); matched >= minPasswordBytes && strings.HasPrefix(text[end:], ellipsis) {
+				return end
+			}
 			return 0
 		}
 		ends = append(ends[:0], reached...)
 	}
 	return slices.Max(ends)
+}
+
+// tail is the length of the longest end of the password that text starts with, or zero. It uses up effort.
+func (k password) tail(text string, effort *int) int {
+	*effort -= len(k.value)
+	for from := 1; from <= len(k.value)-minPasswordBytes; from++ {
+		if strings.HasPrefix(text, k.value[from:]) {
+			return len(k.value) - from
+		}
+	}
+	return 0
 }
 
 // hide leaves refs whole, since a PIN can be part of one.
@@ -108,6 +124,11 @@ func (p *passwords) hide(text string) string {
 		longest := 0
 		for _, k := range byStart[text[i]] {
 			longest = max(longest, k.length(text[i:], &effort))
+		}
+		if strings.HasSuffix(text[:i], ellipsis) {
+			for _, k := range known {
+				longest = max(longest, k.tail(text[i:], &effort))
+			}
 		}
 		if effort < 0 {
 			return out.String() + "… (the rest is left out, since it could not be checked for passwords)"

@@ -149,3 +149,15 @@ func TestAPasswordIsHiddenHoweverItIsWritten(t *testing.T) {
 		t.Errorf("a text that is costly to check ends in %q", got[len(got)-50:])
 	}
 }
+
+func TestAPasswordThatACutRunsThroughIsHidden(t *testing.T) {
+	var p passwords
+	p.add("Correct Horse")
+	for text, want := range map[string]string{
+		"?p=Correct%20H…": "?p=[password]…", "aCorr…t Horse!": "a[password]…[password]!", "Cor…rse": "Cor…rse", "Correct answer…": "Correct answer…",
+	} {
+		if got := p.hide(text); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
