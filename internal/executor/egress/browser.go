@@ -108,7 +108,10 @@ func (b *Browsing) dialLocal(ctx context.Context, to Destination) (net.Conn, rou
 			return conn, route{to: to, inside: true}, nil
 		}
 	}
-	if s.proxy.bounds.Forbid(to) == nil && s.try(to) {
+	if s.proxy.bounds.Forbid(to) != nil {
+		return nil, route{}, fault.New(fault.Unavailable, "no job under this contract listens on %s", to).WithHint("start the server with job_run")
+	}
+	if s.try(to) {
 		return s.dial(ctx, to)
 	}
 	return nil, route{}, fault.New(fault.Unavailable, "no job of the workspace listens on %s", to).
@@ -123,8 +126,10 @@ func (n *Network) servers(port uint16, bounds *Bounds) (boxes []Box, own bool) {
 	own = n.shared && ownPorts.has(port)
 	for _, a := range attached {
 		own = own || a.proxy.address.Port == int(port)
+		// A page under wider bounds would carry out what its server may not send, and one under narrower would read more than its caller.
+		alike := bounds.reaches(a.proxy.bounds) && a.proxy.bounds.reaches(bounds)
 		// On a shared loopback, any other port is some other program's.
-		if block, ok := a.Box.(interface{ Owns(port uint16) bool }); (!n.shared || ok && block.Owns(port)) && bounds.reaches(a.proxy.bounds) {
+		if block, ok := a.Box.(interface{ Owns(port uint16) bool }); (!n.shared || ok && block.Owns(port)) && alike {
 			boxes = append(boxes, a.Box)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -69,7 +70,7 @@ func settle(config *browser.Config, stay site.Tenancy, hold *call.Hold) {
 }
 
 func (s Service) launching(ctx context.Context, key browser.Key, ws *pb.Workspace) (browser.Config, error) {
-	program, err := s.program(ctx)
+	program, err := s.Program(ctx)
 	// Whatever starts with the workspace's id here goes when the workspace does.
 	dir := filepath.Join(s.State.Sandboxes(), key.Workspace)
 	return browser.Config{
@@ -79,8 +80,8 @@ func (s Service) launching(ctx context.Context, key browser.Key, ws *pb.Workspac
 	}, err
 }
 
-// program finds a browser that no job can have written.
-func (s Service) program(ctx context.Context) (string, error) {
+// Program finds a browser that no job can have written.
+func (s Service) Program(ctx context.Context) (string, error) {
 	home, err := paths.Home()
 	if err != nil {
 		return "", err
@@ -97,7 +98,9 @@ func (s Service) program(ctx context.Context) (string, error) {
 				return found, nil
 			}
 		} else if resolved, err := filepath.EvalSymlinks(candidate); err == nil && filepath.IsAbs(candidate) && !s.inWorkspace(candidate, resolved) {
-			return resolved, nil
+			if _, err := exec.LookPath(resolved); err == nil {
+				return resolved, nil
+			}
 		}
 	}
 	return "", missing
@@ -124,6 +127,10 @@ func signingIn(ws *pb.Workspace, profile string) (*call.Need, error) {
 
 // attaching files no request, since only the operator can say which endpoint is their browser.
 func (s Service) attaching(c *call.Call) (browser.Config, *call.Need, error) {
+	// Said first, or the operator would be asked to widen the workspace in vain.
+	if c.Contract != "" {
+		return browser.Config{}, nil, fault.New(fault.Denied, "the contract could not bind the operator's own browser").WithHint("leave attach out")
+	}
 	id := c.Workspace.GetId()
 	config := browser.Config{Endpoint: s.Endpoint(id, c.Caller), Permitted: func() error { return checkTrusted(s.Current(id)) }}
 	if err := config.Permitted(); err != nil {
