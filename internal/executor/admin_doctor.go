@@ -28,6 +28,8 @@ func (a admin) Diagnose(ctx context.Context, _ *pb.DiagnoseRequest) (*pb.Diagnos
 	defer func() { _ = os.RemoveAll(probeDir) }()
 	checks = append(checks, native.Probe(ctx, probeDir)...)
 	checks = append(checks, a.host.Check(ctx)...)
+	program, err := a.browsing().Program(ctx)
+	checks = append(checks, check("browser", warning, err, program))
 
 	for _, ws := range a.registry.List() {
 		checks = append(checks, check("workspace "+ws.GetName(), warning, a.onSite(ws.GetId(), func(_ *pb.Workspace, open *site.Site) error {
