@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -43,10 +44,14 @@ func isWeb(address string) bool {
 	return start == "https://" || strings.HasPrefix(start, "http://")
 }
 
+// appSchemes are those for which a browser starts another program without asking. A link to one shows an error page instead.
+var appSchemes = []string{"mailto", "news", "snews"}
+
 // mayShow reports whether a document is one that a web page could have made.
 func mayShow(address string) bool {
 	address, _, _ = strings.Cut(address, "#")
-	return address == "" || address == blank || isWeb(strings.TrimPrefix(address, "blob:"))
+	scheme, _, _ := strings.Cut(address, ":")
+	return address == "" || address == blank || slices.Contains(appSchemes, scheme) || isWeb(strings.TrimPrefix(address, "blob:"))
 }
 
 // destinationOf is where the browser connects for a URL that it has made canonical.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/go-rod/rod/lib/proto"
@@ -108,7 +110,24 @@ func (b *Browser) prepareFiles() error {
 	for _, name := range []string{"SingletonLock", "SingletonCookie", "SingletonSocket", "Default/Sessions", "Default/Service Worker"} {
 		err = errors.Join(err, profile.RemoveAll(name))
 	}
-	return err
+	return errors.Join(err, blockOtherApps(profile))
+}
+
+// blockOtherApps keeps a page from starting the operator's mail or news program, which
+// the browser does without asking. It has a preference for that, and no flag.
+func blockOtherApps(profile *os.Root) error {
+	const name = "Default/Preferences"
+	var preferences map[string]json.RawMessage
+	if file, err := profile.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+		_ = json.NewDecoder(io.LimitReader(file, maxMessageBytes)).Decode(&preferences) // The browser too starts afresh from a broken one.
+		file.Close()
+	}
+	if preferences == nil {
+		preferences = map[string]json.RawMessage{}
+	}
+	preferences["policy"] = json.RawMessage(`{"url_blocklist":["` + strings.Join(appSchemes, `:*","`) + `:*"]}`)
+	text, err := json.Marshal(preferences)
+	return errors.Join(err, profile.RemoveAll(name), profile.MkdirAll("Default", 0o700), profile.WriteFile(name, text, 0o600))
 }
 
 // run starts the command with its pipes. said waits a moment for the end of what it printed.
