@@ -83,7 +83,7 @@ func (t *Tab) errStep(err error, step Step, completed, all int) error {
 // run fails with errDialog only if the step has not been done.
 func (a acting) run(ctx context.Context, step Step) error {
 	if step.GetAction() == pb.PageAction_PAGE_ACTION_DIALOG {
-		return a.answerDialog(ctx, step.GetHow() == pb.Manner_MANNER_ACCEPT, step.GetText(), a.until)
+		return a.answerDialog(ctx, step.GetHow() == pb.Manner_MANNER_ACCEPT, step.Text, a.until)
 	}
 	g := target{step.GetRef(), step.GetSelector()}
 	return a.heeding(ctx, func(ctx context.Context) error {

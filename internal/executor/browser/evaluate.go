@@ -3,8 +3,10 @@ package browser
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
+	"github.com/go-rod/rod/lib/cdp"
 	"github.com/go-rod/rod/lib/proto"
 
 	"paddock/internal/fault"
@@ -44,6 +46,11 @@ func (t *Tab) Evaluate(ctx context.Context, expression, ref string, until time.T
 			return fault.New(fault.Timeout, "the script gave no result in time: it or the page loops, or its promise never settles").
 				WithHint("whatever was running has been stopped; wait_ms allows longer")
 		}
+		if leftDocument(err) {
+			// An error would invite the caller to run the script a second time.
+			r.Notes = append(r.Notes, "the page navigated before the script gave a result, and it may have had its effect")
+			err = t.heeding(ctx, func(ctx context.Context) error { return t.settle(ctx, time.Now(), until, &r) })
+		}
 		if err != nil && !errors.Is(err, errDialog) {
 			return err
 		}
@@ -52,6 +59,12 @@ func (t *Tab) Evaluate(ctx context.Context, expression, ref string, until time.T
 		return nil
 	})
 	return r, err
+}
+
+// leftDocument reports whether a command failed because its document went.
+func leftDocument(err error) bool {
+	answer, is := errors.AsType[*cdp.Error](err)
+	return is && (strings.Contains(answer.Message, "context") || strings.Contains(answer.Message, "navigated"))
 }
 
 func (t *Tab) evaluate(ctx context.Context, expression string, g target) (string, error) {

@@ -84,7 +84,7 @@ func (t *Tab) Open(ctx context.Context, address string, viewport Viewport, until
 func (t *Tab) dismissDialog(ctx context.Context) {
 	var open bool
 	if t.browser.locked(func() { open = t.dialog != nil }); open {
-		_ = t.answerDialog(ctx, false, "", time.Now()) // If it stays, it is reported.
+		_ = t.answerDialog(ctx, false, nil, time.Now()) // If it stays, it is reported.
 	}
 }
 
@@ -204,15 +204,15 @@ func (t *Tab) travel(ctx context.Context, how pb.Manner) error {
 	return proto.PageNavigateToHistoryEntry{EntryID: history.Entries[to].ID}.Call(t.on(ctx))
 }
 
-func (t *Tab) answerDialog(ctx context.Context, accept bool, text string, until time.Time) error {
+func (t *Tab) answerDialog(ctx context.Context, accept bool, text *string, until time.Time) error {
 	var dialog *proto.PageJavascriptDialogOpening
 	if !t.browser.await(ctx, until, func() bool { dialog = t.dialog; return dialog != nil }) {
 		return fault.New(fault.Timeout, "no dialog has opened")
 	}
-	if text == "" {
-		text = dialog.DefaultPrompt
+	if text == nil {
+		text = &dialog.DefaultPrompt
 	}
-	err := proto.PageHandleJavaScriptDialog{Accept: accept, PromptText: text}.Call(t.on(ctx))
+	err := proto.PageHandleJavaScriptDialog{Accept: accept, PromptText: *text}.Call(t.on(ctx))
 	t.browser.locked(func() {
 		if t.dialog == dialog && err == nil {
 			t.dialog = nil

@@ -82,7 +82,14 @@ func checkStep(step *pb.PageStep) (why string) {
 	if step.GetHow() != pb.Manner_MANNER_UNSPECIFIED && !slices.Contains(strings.Fields(f.manners), tool.Name(step.GetHow())) {
 		return "takes as how only " + strings.ReplaceAll(f.manners, " ", ", ")
 	}
+	if step.GetRef() != "" && !refForm().MatchString(step.GetRef()) {
+		return "needs as ref a12 for a snapshot's [ref=a12]; a CSS selector goes in selector"
+	}
 	switch step.GetAction() {
+	case pb.PageAction_PAGE_ACTION_WAIT:
+		if step.GetText() != "" && strings.TrimSpace(step.GetText()) == "" {
+			return "needs text that is more than spaces"
+		}
 	case pb.PageAction_PAGE_ACTION_TYPE:
 		if utf8.RuneCountInString(step.GetText()) > maxTyped {
 			return "has too much text to type key by key; fill takes it"

@@ -15,7 +15,11 @@ const getter = (type, name) => {
 };
 const childNodesOf = getter(Node, 'childNodes');
 const parentNodeOf = getter(Node, 'parentNode');
+const elementsOf = getter(Element, 'children');
+const attributesOf = getter(Element, 'attributes');
+const tagOf = getter(Element, 'localName');
 const attribute = (el, name) => Element.prototype.getAttribute.call(el, name);
+const matches = (el, selector) => Element.prototype.matches.call(el, selector);
 
 function childrenOf(el) {
   const root = shadowOf(el);
@@ -41,10 +45,10 @@ function* treesOf(root) {
 const everywhere = (selector) => [...treesOf(document)].flatMap((tree) => [...tree.querySelectorAll(selector)]);
 
 function isVisible(el) {
-  if (getComputedStyle(el).display === 'contents') return [...el.children].some(isVisible);
+  if (getComputedStyle(el).display === 'contents') return [...elementsOf(el)].some(isVisible);
   if (!el.checkVisibility({ visibilityProperty: true })) return false;
   const box = el.getBoundingClientRect();
-  return (box.width > 0 && box.height > 0) || [...el.children].some(isVisible);
+  return (box.width > 0 && box.height > 0) || [...elementsOf(el)].some(isVisible);
 }
 
 // A field stays secret after a "show password" button has changed its type.
@@ -85,6 +89,8 @@ function controlOf(el) {
   return control && ['checkbox', 'radio', 'file'].includes(control.type) && !isVisible(control) ? control : el;
 }
 
+const titleOf = (svg) => svg.querySelector(':scope > title')?.textContent;
+
 function roleOf(el) {
   const given = attribute(el, 'role')?.trim().split(' ')[0];
   if (ariaRoles.has(given)) return given;
@@ -92,13 +98,15 @@ function roleOf(el) {
   el = controlOf(el);
   if (el instanceof HTMLInputElement) return inputRoles.get(el.type) || 'textbox';
   if (el instanceof HTMLSelectElement) return el.multiple || el.size > 1 ? 'listbox' : 'combobox';
-  if (el.localName === 'a' && el.hasAttribute('href')) return 'link';
+  if (tagOf(el) === 'a' && el.hasAttribute('href')) return 'link';
   if (el.isContentEditable === true && !el.parentElement?.isContentEditable) return 'textbox';
-  if (el instanceof SVGSVGElement && attribute(el, 'aria-label')) return 'img';
-  return tagRoles.get(el.localName) || '';
+  if (el instanceof SVGSVGElement && (attribute(el, 'aria-label') || titleOf(el))) return 'img';
+  return tagRoles.get(tagOf(el)) || '';
 }
 
-const unread = words('script style noscript template select textarea input');
+// These parts of an SVG are never drawn, though their style says that they are.
+const undrawn = words('title desc metadata style script defs symbol clipPath mask marker pattern');
+const unread = words('script style noscript template select textarea input desc metadata defs symbol');
 const maxName = 100;
 
 // textOf stops soon after it has more than a name can hold.
@@ -106,11 +114,11 @@ function textOf(el) {
   let text = '';
   for (const node of childrenOf(el)) {
     if (node.nodeType === Node.TEXT_NODE) text += node.data;
-    if (!(node instanceof Element) || unread.has(node.localName)) continue;
+    if (!(node instanceof Element) || unread.has(tagOf(node))) continue;
     const { display, visibility } = getComputedStyle(node);
     if (display === 'none' || visibility !== 'visible') continue;
     const part = attribute(node, 'aria-label') || attribute(node, 'alt') || textOf(node);
-    text += display === 'inline' && node.localName !== 'br' && node.localName !== 'img' ? part : ` ${part} `;
+    text += display === 'inline' && tagOf(node) !== 'br' && tagOf(node) !== 'img' ? part : ` ${part} `;
     if (text.length > 2 * maxName && squeeze(text).length > maxName) break;
   }
   return text;
@@ -120,13 +128,16 @@ function generatedText(el) {
   return ['::before', '::after'].map((side) => /^"(.*)"$/.exec(getComputedStyle(el, side).content)?.[1] || '').join('');
 }
 
+const captionOf = (button) => button.value || button.alt || button.type;
+
 function nameOf(el, role) {
   const sources = [
     () => attribute(el, 'aria-labelledby')?.split(/\s+/).map((id) => el.getRootNode().getElementById?.(id)).filter(Boolean).map(textOf).join(' '),
     () => attribute(el, 'aria-label'),
     () => el.labels instanceof NodeList && [...el.labels].map(textOf).join(' '),
-    () => el instanceof HTMLInputElement && role === 'button' && (el.value || el.alt || el.type),
+    () => el instanceof HTMLInputElement && role === 'button' && captionOf(el),
     () => attribute(el, 'alt'),
+    () => el instanceof SVGElement && titleOf(el),
     () => (namedByContent.has(role) || el instanceof HTMLLabelElement) && (squeeze(textOf(el)) || generatedText(el)),
     () => attribute(el, 'title') || attribute(el, 'placeholder'),
   ];

@@ -2,7 +2,7 @@
 
 const notYet = (why) => new Refusal('wait', why);
 const unfit = (why) => new Refusal('unfit', why);
-const label = (el) => `<${el.localName}${attribute(el, 'id') ? '#' + attribute(el, 'id') : ''}> ${quote(clip(squeeze(textOf(el)), 40))}`;
+const label = (el) => `<${tagOf(el)}${attribute(el, 'id') ? '#' + attribute(el, 'id') : ''}> ${quote(clip(squeeze(textOf(el)), 40))}`;
 const setDirectly = words('color date datetime-local month range time week');
 
 // A tab that is not shown draws no frames.
@@ -14,7 +14,7 @@ const nextTask = () => new Promise((resolve) => setTimeout(resolve));
 
 function ready(el) {
   if (!isVisible(el)) throw notYet('is not visible');
-  if (controlOf(el).matches(':disabled') || el.closest('[aria-disabled=true]')) throw notYet('is disabled');
+  if (matches(controlOf(el), ':disabled') || el.closest('[aria-disabled=true]')) throw notYet('is disabled');
   return el;
 }
 
@@ -32,22 +32,42 @@ function hitAt(x, y) {
 const reaches = (el, hit) => hit && (holds(el, hit) || (el.getRootNode().host === hit && el.querySelector('slot')) ||
   (el.labels instanceof NodeList && [...el.labels].some((other) => holds(other, hit))));
 
+function controlRole(el) {
+  const role = roleOf(el);
+  if (role && !passive.has(role) && !containers.has(role)) return role;
+  return impliedRole(el, getComputedStyle(el), getComputedStyle(el.parentElement || el)) === 'clickable' ? 'clickable' : '';
+}
+
+// strays reports whether a hit on a control is on another within it, as on a card's Delete button or a link in a label.
+function strays(el, surface, hit) {
+  const role = hit !== surface && holds(surface, hit) && controlRole(el);
+  for (let node = hit; role && node !== surface; node = node.assignedSlot || parentNodeOf(node) || node.host) {
+    const other = node instanceof Element && node !== el && controlRole(node);
+    if (other && nameOf(node, other) !== nameOf(el, role)) return true;
+  }
+  return false;
+}
+
+const spots = [[0.5, 0.5], [0.1, 0.1], [0.9, 0.9], [0.1, 0.5], [0.9, 0.5], [0.9, 0.1], [0.1, 0.9], [0.02, 0.02]];
+
 // pointOn returns a point at which a click reaches the element, or else what is in the way.
 function pointOn(el) {
-  let cover = null;
-  for (const surface of [el, ...(el.labels instanceof NodeList ? el.labels : []), ...[...el.children].slice(0, 5)]) {
+  let cover = null, shared = null;
+  for (const surface of [el, ...(el.labels instanceof NodeList ? el.labels : []), ...[...elementsOf(el)].slice(0, 5)]) {
     for (const box of surface.getClientRects()) {
       const left = Math.max(box.left, 0), width = Math.min(box.right, innerWidth) - left;
       const top = Math.max(box.top, 0), height = Math.min(box.bottom, innerHeight) - top;
       if (width < 1 || height < 1) continue;
-      for (const [across, down] of [[0.5, 0.5], [0.1, 0.1], [0.9, 0.9]]) {
+      for (const [across, down] of spots) {
         const x = left + width * across, y = top + height * down, hit = hitAt(x, y);
-        if (reaches(el, hit)) return { x, y };
-        cover ||= hit;
+        if (!reaches(el, hit)) cover ||= hit;
+        else if (strays(el, holds(el, surface) ? el : surface, hit)) shared ||= { x, y };
+        else return { x, y };
       }
     }
   }
-  return { cover };
+  // One that its parts fill can be clicked only through them.
+  return shared || { cover };
 }
 
 function announce(el) {

@@ -21,8 +21,8 @@ const probed = new WeakSet();
 let suspects = [];
 function suspect(el, style) {
   if (probed.has(el) || shadowOf(el)) return;
-  const bare = () => (el.localName === 'div' || el.localName === 'span') && !el.firstChild && style.display !== 'none' && el.offsetHeight > 0;
-  if (el.localName.includes('-') ? el.matches(':defined') : bare()) suspects.push(el);
+  const bare = () => (tagOf(el) === 'div' || tagOf(el) === 'span') && !el.firstChild && style.display !== 'none' && el.offsetHeight > 0;
+  if (tagOf(el).includes('-') ? matches(el, ':defined') : bare()) suspects.push(el);
 }
 
 // Flow gathers the items of one element: runs of text, and the elements that have a role.
@@ -62,24 +62,33 @@ function impliedRole(el, style, outer) {
   return scrolls && (el.scrollHeight > el.clientHeight + 1 || el.scrollWidth > el.clientWidth + 1) ? 'scrollable' : '';
 }
 
-function gather(el, outer, flow, plain) {
+// hasNoRoom holds for a panel that is folded away by its size, as an accordion's is.
+function hasNoRoom(el, style) {
+  if (style.overflow === 'visible' || /^(inline$|contents|table-)/.test(style.display) || el === document.body || el === document.documentElement) return false;
+  return el instanceof HTMLElement && ((style.overflowY !== 'visible' && el.clientHeight === 0) || (style.overflowX !== 'visible' && el.clientWidth === 0));
+}
+
+function gather(el, outer, flow, plain, folded) {
   const style = getComputedStyle(el);
   const { display } = style;
-  if (display === 'none' || el.localName === 'noscript') return;
+  if (display === 'none' || tagOf(el) === 'noscript' || (el instanceof SVGElement && undrawn.has(tagOf(el)))) return;
   suspect(el, style);
-  const shown = style.visibility === 'visible';
+  // What is positioned may lie outside the panel.
+  folded = (folded && style.position !== 'fixed' && style.position !== 'absolute') || (!leaves.has(tagOf(el)) && hasNoRoom(el, style));
+  const shown = !folded && style.visibility === 'visible';
   let role = shown ? roleOf(el) : '';
+  if (plain && role === 'button' && el instanceof HTMLInputElement) flow.run += ` ${captionOf(el)} `;
   if (plain && !['iframe', 'row', 'cell'].includes(role)) role = '';
   const implied = shown && !plain && (!role || passive.has(role)) ? impliedRole(el, style, outer) : '';
   role ||= implied;
-  const block = role || el.localName === 'br' || !(display.startsWith('inline') || display === 'contents');
+  const block = role || tagOf(el) === 'br' || !(display.startsWith('inline') || display === 'contents');
   if (block) flow.end();
   else if (display !== 'inline' && display !== 'contents') flow.run += ' ';
 
   const inner = role ? new Flow() : flow;
-  if (!leaves.has(el.localName) && style.contentVisibility !== 'hidden') {
+  if (!leaves.has(tagOf(el)) && style.contentVisibility !== 'hidden') {
     for (const node of childrenOf(el)) {
-      if (node instanceof Element) gather(node, style, inner, plain);
+      if (node instanceof Element) gather(node, style, inner, plain, folded);
       else if (shown && node.nodeType === Node.TEXT_NODE) inner.text(node.data, style);
     }
   }
@@ -99,14 +108,14 @@ function statesOf(el) {
     else if (value && value !== 'false') states.push(name);
     else if (value && name === 'expanded') states.push('collapsed');
   }
-  if (el.localName === 'summary') states.push(el.parentElement?.open ? 'expanded' : 'collapsed');
-  if (el.matches(':disabled, [aria-disabled=true]')) states.push('disabled');
+  if (tagOf(el) === 'summary') states.push(el.parentElement?.open ? 'expanded' : 'collapsed');
+  if (matches(el, ':disabled, [aria-disabled=true]')) states.push('disabled');
   if (el instanceof HTMLInputElement || el instanceof HTMLTextAreaElement) {
     if (el.indeterminate) states.push('mixed');
     else if (el.checked) states.push('checked');
     if (el.readOnly) states.push('readonly');
     if (el.required) states.push('required');
-    if (el.matches(':user-invalid')) states.push('invalid=' + quote(el.validationMessage));
+    if (matches(el, ':user-invalid')) states.push('invalid=' + quote(el.validationMessage));
   }
   return [...new Set(states)];
 }
@@ -125,9 +134,9 @@ function valueOf(el, role) {
 function describe(el, role, items, implied) {
   const structural = ['listitem', 'row', 'cell'].includes(role);
   const name = structural && !implied ? '' : nameOf(el, role);
-  if (!implied && !name && !items.length && role !== 'cell' && (passive.has(role) || containers.has(role)) && !leaves.has(el.localName)) return null;
+  if (!implied && !name && !items.length && role !== 'cell' && (passive.has(role) || containers.has(role)) && !leaves.has(tagOf(el))) return null;
   if (role === 'img' && !name && !implied) return null;
-  const head = [role === 'heading' ? 'h' + (attribute(el, 'aria-level')?.match(/^\d$/)?.[0] || el.localName.match(/\d/)?.[0] || 2) : role];
+  const head = [role === 'heading' ? 'h' + (attribute(el, 'aria-level')?.match(/^\d$/)?.[0] || tagOf(el).match(/\d/)?.[0] || 2) : role];
   if (name) head.push(quote(name));
   const ref = implied || !passive.has(role) || role === 'img' ? refOf(el, role, name) : '';
   if (ref) head.push(`[ref=${ref}]`);
@@ -173,8 +182,8 @@ function markup(node, depth, sheet) {
     return;
   }
   suspect(node, getComputedStyle(node));
-  const tag = node.localName;
-  const attributes = [...node.attributes].filter(({ name }) => name !== 'value' || !isSecret(node));
+  const tag = tagOf(node);
+  const attributes = [...attributesOf(node)].filter(({ name }) => name !== 'value' || !isSecret(node));
   const open = `<${tag}${attributes.map(({ name, value }) => ` ${name}="${escapeHTML(value)}"`).join('')}>`;
   const children = [...childNodesOf(node instanceof HTMLTemplateElement ? node.content : node)];
   const root = shadowOf(node);
