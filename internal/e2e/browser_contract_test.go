@@ -21,10 +21,9 @@ func TestBrowserIsBoundByItsCallersContract(t *testing.T) {
 	free := newSurfer(r)
 	r.Admin("workspace", "set", r.Workspace, "--network", "public,127.0.0.1:"+listed.port+",127.0.0.1:"+unlisted.port, passphrase)
 	connect := func(write string, args ...string) surfer {
-		file := r.Write(r.Home+"/"+marker()+".toml", `tools.allow = ["*"]
+		file := saveContract(r, `tools.allow = ["*"]
 			network.allow = ["listed.test:`+listed.port+`"]
-			paths = {read = ["."], write = ["`+write+`"], deny = ["private"]}
-			budgets = {calls = "unlimited", time = "unlimited", changed_files = "unlimited", output = "unlimited"}`)
+			paths = {read = ["."], write = ["`+write+`"], deny = ["private"]}`+noBudgets)
 		return surfer{Rig: r, Client: r.Connect(append(args, "--workspace", r.Workspace, "--contract", file)...)}
 	}
 	serving := func(s surfer) surfer {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"paddock/internal/e2e/rig"
@@ -19,6 +20,7 @@ func TestBrowserIsNotMisledByOrdinaryPages(t *testing.T) {
 	acted := s.act(p.on("click", "Card Delete"), p.on("check", "I accept the terms and conditions of this site"), p.on("click", "Only"))
 	wantIn(t, acted.Body, `+ "opened chosen"`, "checked")
 	wantEqual(t, acted.URL, p.URL)
+	wantIn(t, s.act(`"action":"uncheck","selector":"#terms"`).Body, "- checkbox")
 
 	// A form's fields hide its own properties of the same names.
 	p = s.show(`<form aria-label="Booking"><input name="children"><input name="matches"><input name="attributes"><input name="localName"></form>`)
@@ -42,6 +44,17 @@ func TestBrowserIsNotMisledByOrdinaryPages(t *testing.T) {
 	left := s.page(&pb.EvaluateInPageRequest{Expression: "location = '/slow'; await new Promise(() => {})"})
 	wantIn(t, left.Note, "navigated")
 	wantEqual(t, left.URL, s.origin+"/slow")
+
+	// It has no doctype.
+	s.Write("part.html", `<button onclick="this.append('ed')">Press</button>`)
+	p = s.show(`<object data="part.html">fallback</object><embed src="part.html" type="text/html"><a href="/download?name=a.csv">Report</a>`)
+	wantEqual(t, strings.Count(p.Body, `button "Press"`), 2)
+	wantNotIn(t, p.Body, "fallback")
+	wantIn(t, s.act(p.on("click", "Press")).Body, `+ button "Pressed"`)
+
+	// A call that fails saves no download.
+	wantEqual(t, s.Reply(s.SendJSON("browser_act", steps(2000, p.on("click", "Report"), `"action":"wait","text":"absent"`))).Error, "timeout")
+	wantIn(t, s.OK(&pb.ClosePageRequest{}).Note, "no call had saved")
 }
 
 func TestBrowserStartsNoMailProgram(t *testing.T) {

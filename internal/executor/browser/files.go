@@ -142,6 +142,12 @@ func (b *Browser) TakeDownloads(ctx context.Context, until time.Time, save func(
 	return notes
 }
 
+// Unsaved counts the downloads that would end with the browser.
+func (b *Browser) Unsaved() (count int) {
+	b.locked(func() { count = len(b.downloads) })
+	return count
+}
+
 var errNoDownload = errors.New("the browser left no such file")
 
 // handOver follows no link out of the browser's directory, and waits on no pipe.

@@ -67,7 +67,7 @@ function secrets() {
 }
 
 const tagRoles = new Map(Object.entries({
-  button: 'button', summary: 'button', textarea: 'textbox', iframe: 'iframe', frame: 'iframe', img: 'img', canvas: 'canvas',
+  button: 'button', summary: 'button', textarea: 'textbox', img: 'img', canvas: 'canvas',
   video: 'video', audio: 'audio', progress: 'progressbar', meter: 'meter', dialog: 'dialog', form: 'form', fieldset: 'group',
   nav: 'navigation', main: 'main', aside: 'complementary', article: 'article', search: 'search',
   ul: 'list', ol: 'list', menu: 'list', li: 'listitem', table: 'table', tr: 'row', td: 'cell', th: 'cell',
@@ -91,6 +91,9 @@ function controlOf(el) {
 
 const titleOf = (svg) => svg.querySelector(':scope > title')?.textContent;
 
+const isFrame = (el) => el instanceof HTMLIFrameElement || el instanceof HTMLFrameElement ||
+  (el instanceof HTMLObjectElement && el.contentWindow !== null) || (el instanceof HTMLEmbedElement && el.type === 'text/html');
+
 function roleOf(el) {
   const given = attribute(el, 'role')?.trim().split(' ')[0];
   if (ariaRoles.has(given)) return given;
@@ -101,7 +104,7 @@ function roleOf(el) {
   if (tagOf(el) === 'a' && el.hasAttribute('href')) return 'link';
   if (el.isContentEditable === true && !el.parentElement?.isContentEditable) return 'textbox';
   if (el instanceof SVGSVGElement && (attribute(el, 'aria-label') || titleOf(el))) return 'img';
-  return tagRoles.get(tagOf(el)) || '';
+  return isFrame(el) ? 'iframe' : tagRoles.get(tagOf(el)) || '';
 }
 
 // These parts of an SVG are never drawn, though their style says that they are.

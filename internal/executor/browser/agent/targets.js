@@ -83,6 +83,9 @@ function focused() {
 
 const fieldOf = (el) => (el instanceof HTMLLabelElement && el.control) || el;
 
+// faceOf is the label that is styled in a hidden control's place, or else the element.
+const faceOf = (el) => (el instanceof HTMLInputElement && [...el.labels || []].find((face) => controlOf(face) === el && isVisible(face))) || el;
+
 function focus(el) {
   ready(el).focus();
   if (!holds(el, focused()) && !(el.isContentEditable && holds(focused(), el))) throw notYet('does not take the focus');
@@ -139,13 +142,13 @@ const targets = {
     return { refs: chosen.slice(0, 3).map((el) => refOf(el)), count: chosen.length, visible: visible.length > 0 };
   },
 
-  frames: () => ({ refs: everywhere('iframe, frame').filter(isVisible).map((el) => refOf(el)) }),
+  frames: () => ({ refs: everywhere('iframe, frame, object, embed').filter((el) => isFrame(el) && isVisible(el)).map((el) => refOf(el)) }),
 
   visible: ({ ref }) => ({ visible: isVisible(elementOf(ref)) }),
 
   // point is in this frame's viewport. Unless the step is passive, the element must be enabled.
   async point({ ref, passive, scroll, hovered }) {
-    const el = elementOf(ref);
+    const el = faceOf(elementOf(ref));
     if (!passive) ready(el);
     else if (!isVisible(el)) throw notYet('is not visible');
     let point = pointOn(el);
@@ -162,7 +165,8 @@ const targets = {
       if (!(Math.hypot(x - point.x, y - point.y) < 1)) throw notYet('is moving');
     }
     // The browser routes input by the last frame that it drew, which may be older than a scroll.
-    if (hovered && !hitAt(point.x, point.y).matches(':hover')) throw notYet('does not get the pointer');
+    // In a document with no doctype, a bare :hover matches only links.
+    if (hovered && !matches(hitAt(point.x, point.y), ':hover:not(:root), :root:hover')) throw notYet('does not get the pointer');
     return point;
   },
 

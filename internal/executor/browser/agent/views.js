@@ -86,7 +86,7 @@ function gather(el, outer, flow, plain, folded) {
   else if (display !== 'inline' && display !== 'contents') flow.run += ' ';
 
   const inner = role ? new Flow() : flow;
-  if (!leaves.has(tagOf(el)) && style.contentVisibility !== 'hidden') {
+  if (!leaves.has(tagOf(el)) && role !== 'iframe' && style.contentVisibility !== 'hidden') {
     for (const node of childrenOf(el)) {
       if (node instanceof Element) gather(node, style, inner, plain, folded);
       else if (shown && node.nodeType === Node.TEXT_NODE) inner.text(node.data, style);
@@ -187,7 +187,7 @@ function markup(node, depth, sheet) {
   const open = `<${tag}${attributes.map(({ name, value }) => ` ${name}="${escapeHTML(value)}"`).join('')}>`;
   const children = [...childNodesOf(node instanceof HTMLTemplateElement ? node.content : node)];
   const root = shadowOf(node);
-  const frame = (tag === 'iframe' || tag === 'frame') && node.isConnected && refOf(node);
+  const frame = isFrame(node) && node.isConnected && refOf(node);
   if (tag === 'script' || tag === 'style') return sheet.add(`${open}${node.textContent ? '…' : ''}</${tag}>`, depth);
   if (!root && !frame && children.every((child) => !(child instanceof Element))) {
     return sheet.add(voids.has(tag) ? open : `${open}${escapeHTML(squeeze(node.textContent))}</${tag}>`, depth);

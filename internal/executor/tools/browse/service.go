@@ -230,8 +230,13 @@ func (s Service) EvaluateInPage(ctx context.Context, req *pb.EvaluateInPageReque
 func (s Service) ClosePage(ctx context.Context, req *pb.ClosePageRequest) (*pb.ClosePageResponse, error) {
 	c := call.From(ctx)
 	if req.GetTabId() == "" {
+		var unsaved int
 		for _, b := range s.browsers(c) {
+			unsaved += b.Unsaved()
 			b.Close()
+		}
+		if unsaved > 0 {
+			return &pb.ClosePageResponse{Note: fmt.Sprintf("downloads that no call had saved, and that ended with the browser: %d", unsaved)}, nil
 		}
 		return &pb.ClosePageResponse{}, nil
 	}
