@@ -54,7 +54,7 @@ func (d *daemon) ActOnDesktop(ctx context.Context, req *pb.ActOnDesktopRequest) 
 		return nil, err
 	}
 	if pastes {
-		if err := need(ctx, pb.DesktopAccess_DESKTOP_ACCESS_CLIPBOARD_READ, ""); err != nil {
+		if err := needClipboard(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -119,11 +119,12 @@ func (s *sequence) validate(i int, step *pb.ElementStep) error {
 // pastes reports whether the step would show the clipboard to a caller that can read the app.
 func (s *sequence) pastes(step *pb.ElementStep) bool {
 	target, _ := s.seen.lookUp(step.GetRef())
-	names := []string{target.Title, target.Description}
-	if step.GetAction() != pb.ElementAction_ELEMENT_ACTION_SET_VALUE {
-		names = append(names, strings.Split(step.GetValue(), ">")...)
+	switch step.GetAction() {
+	case pb.ElementAction_ELEMENT_ACTION_SET_VALUE, pb.ElementAction_ELEMENT_ACTION_FOCUS:
+		return false
+	default:
+		return target.Pastes() || slices.ContainsFunc(strings.Split(step.GetValue(), ">"), element.SaysPaste)
 	}
-	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(element.Plain(name)+" ", "paste ") })
 }
 
 // read replaces the current tree.

@@ -38,6 +38,8 @@ type permit struct {
 	answers  chan *pb.DesktopAnswer
 	// acted is set once the call has been let to change something.
 	acted bool
+	// mayPaste is set once the call has used the grant to read the clipboard.
+	mayPaste bool
 
 	// ended is closed once the executor has had its last word, which is reply or err.
 	ended chan struct{}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"image"
 	"log/slog"
-	"slices"
 	"time"
 
 	"paddock/internal/desktopd/seat"
@@ -28,18 +27,6 @@ func (h *hands) pointerOwner(ctx context.Context, at image.Point) (pid int, err 
 			WithHint("desktop_app can activate it, and desktop_observe with no app says where its windows are")
 	}
 	return pid, err
-}
-
-func (h *hands) refuseSecureAt(ctx context.Context, at image.Point) error {
-	pid, err := h.pointerOwner(ctx, at)
-	if err != nil {
-		return err
-	}
-	fields, err := secureFrames(ctx, h.seat, pid)
-	if slices.ContainsFunc(fields, at.In) {
-		return errSecure
-	}
-	return err
 }
 
 // atPoint sends events one by one, each only if the app has the point at that moment.
@@ -66,8 +53,15 @@ func (h *hands) atPoint(ctx context.Context, at image.Point, events ...func() er
 	return nil
 }
 
+// stroke is a key that is about to be sent. The zero one is a modifier.
+type stroke struct {
+	seat.Chord
+	// enters is set if it could change a field, and inText if it is within a run of typed text.
+	enters, inText bool
+}
+
 // atFocus sends a key only if the app has the focus, and one that enters something only outside a secure field.
-func (h *hands) atFocus(ctx context.Context, enters bool, send func() error) error {
+func (h *hands) atFocus(ctx context.Context, key stroke, send func() error) error {
 	errElsewhere := fault.New(fault.Denied, "%s does not have the keyboard's focus", h.name).WithHint("desktop_app can activate it")
 	var pid int
 	owned, err := seat.Await(ctx, focusTime, func() (_ bool, err error) {
@@ -83,10 +77,15 @@ func (h *hands) atFocus(ctx context.Context, enters bool, send func() error) err
 	if err := h.seat.Settle(ctx, pid); err != nil {
 		return err
 	}
+	if key.Key != "" {
+		if err := h.guardKey(ctx, pid, key.Chord, key.inText); err != nil {
+			return err
+		}
+	}
 	if err := proceed(ctx); err != nil {
 		return err
 	}
-	if enters {
+	if key.enters {
 		if err := refuseSecureFocus(ctx, h.seat, pid); err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ func (d *daemon) SendDesktopInput(ctx context.Context, req *pb.SendDesktopInputR
 		return nil, err
 	}
 	if pastes {
-		if err := need(ctx, pb.DesktopAccess_DESKTOP_ACCESS_CLIPBOARD_READ, ""); err != nil {
+		if err := needClipboard(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -138,7 +138,7 @@ func (h *hands) make(ctx context.Context, g gesture) error {
 	case action == pb.InputAction_INPUT_ACTION_UP && g.chord.Modifiers != 0:
 		return h.hold(ctx, h.modifiers&^g.chord.Modifiers)
 	case g.chord.Modifiers != 0:
-		return h.atFocus(ctx, false, func() error { return h.hold(ctx, h.modifiers|g.chord.Modifiers) })
+		return h.atFocus(ctx, stroke{}, func() error { return h.hold(ctx, h.modifiers|g.chord.Modifiers) })
 	}
 	events := []func() error{func() error { return h.seat.Move(ctx, g.at) }}
 	button := func(down bool, click int) func() error {
@@ -156,34 +156,85 @@ func (h *hands) make(ctx context.Context, g gesture) error {
 	case pb.InputAction_INPUT_ACTION_SCROLL:
 		events = append(events, func() error { return h.seat.Scroll(ctx, g.by) })
 	}
-	drags, end := g.GetAction() == pb.InputAction_INPUT_ACTION_DRAG, g.at.Add(g.by)
-	// A drop or a middle click can enter text. A drag's end is checked first, since giving up half way would drop the thing there.
-	if drags || g.GetAction() == pb.InputAction_INPUT_ACTION_UP || g.button == pb.PointerButton_POINTER_BUTTON_MIDDLE {
-		if err := h.refuseSecureAt(ctx, end); err != nil {
+	if err := h.guard(ctx, g); err != nil {
+		return err
+	}
+	if err := h.atPoint(ctx, g.at, events...); err != nil || g.GetAction() != pb.InputAction_INPUT_ACTION_DRAG {
+		return err
+	}
+	if err := h.drag(ctx, g.at, g.by); err != nil {
+		return err
+	}
+	return h.atPoint(ctx, g.at.Add(g.by), button(false, 1))
+}
+
+// guard checks the points of a pointer's gesture before any of its events.
+func (h *hands) guard(ctx context.Context, g gesture) error {
+	// Whatever ends the call lets go of a held button, so each move with one may be a drop.
+	drops := len(h.buttons) > 0 || g.GetAction() == pb.InputAction_INPUT_ACTION_UP
+	switch g.GetAction() {
+	case pb.InputAction_INPUT_ACTION_MOVE, pb.InputAction_INPUT_ACTION_SCROLL:
+		if !drops {
+			return nil
+		}
+	case pb.InputAction_INPUT_ACTION_DRAG:
+		// Giving up half way would drop the thing there.
+		if err := h.guardPoint(ctx, g.at.Add(g.by), true); err != nil {
+			return err
+		}
+	default:
+	}
+	if g.button == pb.PointerButton_POINTER_BUTTON_MIDDLE {
+		if err := h.allowPaste(ctx); err != nil {
 			return err
 		}
 	}
-	if err := h.atPoint(ctx, g.at, events...); err != nil || !drags {
+	// The middle button pastes, and the right one opens a menu that edits the field, as Control does on macOS.
+	return h.guardPoint(ctx, g.at, drops || g.button != pb.PointerButton_POINTER_BUTTON_LEFT || h.modifiers&seat.Control != 0)
+}
+
+// drag moves with a button held. It may be stopped anywhere, so it rests nowhere that a drop would be refused.
+func (h *hands) drag(ctx context.Context, from, by image.Point) error {
+	pid, err := h.pointerOwner(ctx, from)
+	if err == nil {
+		err = h.seat.Settle(ctx, pid)
+	}
+	if err != nil {
+		return err
+	}
+	found, err := h.hazards(ctx, pid)
+	if err != nil {
 		return err
 	}
 	for stop := 1; stop <= dragStops; stop++ {
-		to := g.at.Add(g.by.Mul(stop).Div(dragStops))
-		if err := h.atPoint(ctx, to, func() error { return h.seat.Move(ctx, to) }); err != nil {
+		to := from.Add(by.Mul(stop).Div(dragStops))
+		if stop == dragStops {
+			// The press may have opened a menu.
+			err = h.guardPoint(ctx, to, true)
+		} else if found.secureAt(to) || found.pastesAt(to) {
+			continue
+		}
+		if err == nil {
+			err = h.atPoint(ctx, to, func() error { return h.seat.Move(ctx, to) })
+		}
+		if err != nil {
 			return err
 		}
 	}
-	return h.atPoint(ctx, end, button(false, 1))
+	return nil
 }
 
+var typedKeys = map[rune]seat.Key{'\n': "enter", '\r': "enter", '\t': "tab", ' ': "space"}
+
 func (h *hands) write(ctx context.Context, text string) error {
-	typed := 0
+	typed, inText := 0, false
 	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
-		err := h.atFocus(ctx, true, func() error {
-			switch r {
-			case '\n', '\r':
-				return h.seat.Tap(ctx, "enter")
-			case '\t':
-				return h.seat.Tap(ctx, "tab")
+		key := stroke{Chord: seat.Chord{Key: cmp.Or(typedKeys[r], seat.Key(r))}, enters: true, inText: inText}
+		// A space is checked, and leaves the focus where it was. Tab and Enter may move it.
+		inText = (inText || key.Is("space")) && !key.Is("tab enter")
+		err := h.atFocus(ctx, key, func() error {
+			if key.Is("tab enter") {
+				return h.seat.Tap(ctx, key.Key)
 			}
 			return h.seat.Type(ctx, r)
 		})
@@ -201,10 +252,11 @@ func (h *hands) write(ctx context.Context, text string) error {
 
 func (h *hands) press(ctx context.Context, chord seat.Chord) error {
 	before := h.modifiers
+	chord.Modifiers |= before
 	// These only leave a password field, or submit what the operator typed.
-	enters := !chord.Is("tab enter escape") || (before|chord.Modifiers)&^seat.Shift != 0
-	return h.atFocus(ctx, enters, func() error {
-		if err := h.hold(ctx, before|chord.Modifiers); err != nil {
+	enters := !chord.Is("tab enter escape") || chord.Modifiers&^seat.Shift != 0
+	return h.atFocus(ctx, stroke{Chord: chord, enters: enters}, func() error {
+		if err := h.hold(ctx, chord.Modifiers); err != nil {
 			return err
 		}
 		return cmp.Or(h.seat.Tap(ctx, chord.Key), h.hold(ctx, before))

@@ -1,7 +1,6 @@
 package desktopd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -12,10 +11,7 @@ import (
 	"paddock/internal/pb"
 )
 
-var (
-	errSecure   = fault.New(fault.Denied, "that is a password field, which takes no input from a client").WithHint("the operator must type it themselves")
-	errDisabled = fault.New(fault.Conflict, "the element is disabled").WithHint("a wait step can await the state enabled")
-)
+var errDisabled = fault.New(fault.Conflict, "the element is disabled").WithHint("a wait step can await the state enabled")
 
 // perform acts on the target, and returns the effect to look for if the action has one of its own.
 func (s *sequence) perform(ctx context.Context, step *pb.ElementStep, target *element.Node) (expected *pb.ElementCondition, err error) {
@@ -23,10 +19,9 @@ func (s *sequence) perform(ctx context.Context, step *pb.ElementStep, target *el
 		return nil, errDisabled
 	}
 	if s.pastes(step) {
-		// Pasting is typing by another road.
 		pids, err := s.processes(ctx)
-		for _, pid := range pids {
-			err = cmp.Or(err, refuseSecureFocus(ctx, s.seat, pid))
+		if err == nil {
+			err = s.allowPaste(ctx, pids...)
 		}
 		if err != nil {
 			return nil, err
@@ -35,7 +30,7 @@ func (s *sequence) perform(ctx context.Context, step *pb.ElementStep, target *el
 	switch step.GetAction() {
 	case pb.ElementAction_ELEMENT_ACTION_SET_VALUE:
 		if target.Is(element.Secure) {
-			return nil, errSecure
+			return nil, seat.ErrSecure
 		} else if !target.Is(element.Settable) {
 			return nil, seat.ErrUnsupported
 		}
@@ -65,7 +60,9 @@ func (s *sequence) perform(ctx context.Context, step *pb.ElementStep, target *el
 		}
 		return &pb.ElementCondition{State: pb.ElementState_ELEMENT_STATE_SELECTED}, target.Control.Select(ctx)
 	case pb.ElementAction_ELEMENT_ACTION_MENU:
-		if step.Value == nil {
+		if target != nil && target.Is(element.Secure) {
+			return nil, seat.ErrSecure
+		} else if step.Value == nil {
 			return nil, target.Control.ShowMenu(ctx)
 		}
 		return nil, s.choose(ctx, target, step.GetRef(), strings.Split(step.GetValue(), ">"))
@@ -135,7 +132,7 @@ func (s *sequence) openOptions(ctx context.Context, target *element.Node, ref st
 func refuseSecureFocus(ctx context.Context, on seat.Seat, pid int) error {
 	secure, err := on.SecureFocus(ctx, pid)
 	if secure {
-		return errSecure
+		return seat.ErrSecure
 	}
 	return err
 }

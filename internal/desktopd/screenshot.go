@@ -97,7 +97,7 @@ func (s *scene) admit(ctx context.Context, on seat.Seat, pid int) error {
 }
 
 // secureFrames says where a process's secure fields are. One with no tree has none that can be known.
-func secureFrames(ctx context.Context, on seat.Seat, pid int) (frames []image.Rectangle, err error) {
+func secureFrames(ctx context.Context, on seat.Seat, pid int) ([]image.Rectangle, error) {
 	tree, err := readTrees(ctx, on, false, pid)
 	if errors.Is(err, seat.ErrNoTree) {
 		return nil, nil
@@ -105,16 +105,20 @@ func secureFrames(ctx context.Context, on seat.Seat, pid int) (frames []image.Re
 		return nil, err
 	}
 	defer tree.Release()
+	return secureIn(tree), nil
+}
+
+func secureIn(tree *element.Tree) (frames []image.Rectangle) {
 	for _, window := range tree.Roots {
 		for n := range element.Walk(window) {
 			if n.Is(element.Secure) && window.Frame.Empty() {
-				return []image.Rectangle{image.Rect(-maxCoordinate, -maxCoordinate, maxCoordinate, maxCoordinate)}, nil // It could be anywhere.
+				return []image.Rectangle{image.Rect(-maxCoordinate, -maxCoordinate, maxCoordinate, maxCoordinate)} // It could be anywhere.
 			} else if n.Is(element.Secure) {
 				frames = append(frames, n.Frame)
 			}
 		}
 	}
-	return frames, nil
+	return frames
 }
 
 // capture paints the app's own windows, and blanks whatever covers them.

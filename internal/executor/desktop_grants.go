@@ -95,7 +95,12 @@ func (g *desktopGrants) require(ctx context.Context, q *pb.DesktopQuestion) erro
 	if err != nil {
 		return err
 	}
-	hold, err := g.call.Grants.Require(ctx, need)
+	use := g.call.Grants.Require
+	if g.acted {
+		// Require would wait with keys held, and its refusal would let the call's key run the earlier steps again.
+		use = g.call.Grants.Ask
+	}
+	hold, err := use(ctx, need)
 	if err != nil {
 		// Otherwise each retry of a call that needs two would spend one while it asked for the other.
 		for _, earlier := range g.holds {

@@ -129,3 +129,13 @@ func TestAFieldTakesTheLabelBesideIt(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestWhatPastes(t *testing.T) {
+	for title, want := range map[string]bool{
+		"Paste": true, "Paste and Match Style": true, "Paste…": true, "Coller": true, "貼り付け(P)": true, "Pastel": false, "Copy": false, "": false,
+	} {
+		if got := (Fingerprint{Role: "menu_item", Title: title}).Pastes(); got != want || (Fingerprint{Role: "frame", Title: title}).Pastes() {
+			t.Errorf("%q: got %t", title, got)
+		}
+	}
+}

@@ -291,3 +291,15 @@ func TestAnotherSystemFailsClosed(t *testing.T) {
 	_, find := f.tree(false)
 	want(t, fault.Is(err, fault.Unavailable) && find("Save") != nil, true)
 }
+
+func TestOpenMenu(t *testing.T) {
+	f := newFake(t)
+	open := func(pid int) image.Rectangle {
+		frame, err := f.OpenMenu(t.Context(), pid)
+		must(t, err)
+		return frame
+	}
+	want(t, open(form), image.Rectangle{})
+	f.mode("menu")
+	want(t, []image.Rectangle{open(form), open(cover)}, []image.Rectangle{image.Rect(30, 24, 230, 114), {}})
+}

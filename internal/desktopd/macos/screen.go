@@ -21,11 +21,13 @@ const (
 	bitmapRGBA     = 1 | 4<<12
 	maxDisplays    = 32
 	popupFromLayer = 20
+	menuLayer      = 101
 )
 
 var errNoScreen = fault.New(fault.Unavailable, "the window server does not answer").WithHint("the operator must be logged in at the Mac's screen")
 
-func (s *Seat) windowList(options uint32) (windows []seat.Window, err error) {
+// windowList keeps to the layers, if any are given.
+func (s *Seat) windowList(options uint32, layers ...float64) (windows []seat.Window, err error) {
 	p := s.pool()
 	defer p.drain()
 	list := p.own(s.CGWindowListCopyWindowInfo(options, 0))
@@ -44,7 +46,7 @@ func (s *Seat) windowList(options uint32) (windows []seat.Window, err error) {
 		if bounds := s.CFDictionaryGetValue(info, s.WindowBounds); p.is(bounds, s.CFDictionaryGetTypeID) {
 			s.CGRectMakeWithDictionaryRepresentation(bounds, &frame)
 		}
-		if layer, alpha := number(s.WindowLayer), number(s.WindowAlpha); alpha > 0 {
+		if layer, alpha := number(s.WindowLayer), number(s.WindowAlpha); alpha > 0 && (layers == nil || slices.Contains(layers, layer)) {
 			windows = append(windows, seat.Window{
 				ID: uint32(number(s.WindowNumber)), PID: int(number(s.WindowOwner)), Title: p.text(s.CFDictionaryGetValue(info, s.WindowName)),
 				// The Dock and the notifications lie over the whole screen, in windows that are nearly all clear.
@@ -70,6 +72,15 @@ func (s *Seat) Windows(context.Context) ([]seat.Window, error) {
 		}
 	}
 	return windows, err
+}
+
+// OpenMenu goes by the layer that the window server gives to menus.
+func (s *Seat) OpenMenu(_ context.Context, pid int) (image.Rectangle, error) {
+	menus, err := s.windowList(listAll|listOnScreen, menuLayer)
+	if at := slices.IndexFunc(menus, func(w seat.Window) bool { return w.PID == pid }); at >= 0 {
+		return menus[at].Frame, nil
+	}
+	return image.Rectangle{}, err
 }
 
 // Bounds spans all displays. Those left of or above the main one have negative coordinates.

@@ -29,6 +29,7 @@ var (
 	ErrUnsupported = fault.New(fault.InvalidArgument, "the element does not take that action").WithHint("desktop_input can click or type there")
 	ErrNotANumber  = fault.New(fault.InvalidArgument, "the element's value is a number").WithHint("give one such as 42 or 0.5")
 	ErrUnanswered  = fault.New(fault.OutcomeUnknown, "the app was sent the action and did not answer").WithHint("observe it before repeating that")
+	ErrSecure      = fault.New(fault.Denied, "that is a password field, which takes no input from a client").WithHint("the operator must type it themselves")
 	ErrConcealed   = fault.New(fault.Denied, "the clipboard holds what a password manager marked as secret")
 	ErrClipboard   = fault.New(fault.TooLarge, "the clipboard holds more than can be read").WithHint("copy less")
 )
@@ -95,7 +96,9 @@ type Input interface {
 	KeyOwner(context.Context) (pid int, err error)
 	// Settle returns once the process has dealt with the events so far.
 	Settle(ctx context.Context, pid int) error
-	// SecureFocus reports whether a secure field has the process's focus.
+	// OpenMenu is the frame of the process's frontmost open menu, or empty.
+	OpenMenu(ctx context.Context, pid int) (image.Rectangle, error)
+	// SecureFocus reports whether a secure field has the process's focus, or had it until a menu opened.
 	SecureFocus(ctx context.Context, pid int) (bool, error)
 	// Reserved reports whether the system, and not the app, would take the chord.
 	Reserved(Chord) bool

@@ -54,7 +54,7 @@ for title in ("Export…", "Paste"):
 put(bar, 0, 0)
 
 put(Gtk.Label(label="Name"), 10, 48)
-put(Gtk.Entry(), 80, 40, "changed", lambda entry: say("name", entry.get_text()))
+entry = put(Gtk.Entry(), 80, 40, "changed", lambda entry: say("name", entry.get_text()))
 put(Gtk.Label(label="Secret"), 10, 88)
 secret = put(Gtk.Entry(visibility=False, text="hunter2"), 80, 80, "changed", lambda entry: say("secret", entry.get_text()))
 status = put(Gtk.Label(label="Idle"), 300, 48)
@@ -101,6 +101,7 @@ commands = {
     "stack": lambda: area.move(twin, 190, 130),
     "lengthen": lambda: secret.set_text("a far longer secret"),
     "grow": grow,
+    "toolbar": lambda: button("Coller", 370, 80, entry.paste_clipboard).show(),
     "grab": lambda: window.get_display().get_default_seat().grab(window.get_window(), Gdk.SeatCapabilities.KEYBOARD, False, None, None, None),
     "ungrab": lambda: window.get_display().get_default_seat().ungrab(),
     "sync": lambda: None,

@@ -204,15 +204,9 @@ func (a *app) secureFocus(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if last := a.focused.Load(); last != nil {
-		var now item
-		role := method(*last, "Accessible.GetRole", &now.Role)
-		if err := l.all(ctx, role, method(*last, "Accessible.GetState", &now.States)); err != nil {
-			return false, err
-		}
-		if role.err == nil && now.is(stateFocused) {
-			return now.Role == rolePassword, nil
-		}
+	secure, focused, err := a.lastFocus(ctx, l)
+	if focused || err != nil {
+		return secure, err
 	}
 	tree, err := a.read(ctx, false)
 	if err != nil {
@@ -220,14 +214,35 @@ func (a *app) secureFocus(ctx context.Context) (bool, error) {
 	}
 	anyFocus := false
 	for n := range element.Walk(tree.Roots...) {
-		if anyFocus = anyFocus || n.Is(element.Focused); n.Is(element.Focused) && n.Is(element.Secure) {
+		if anyFocus = anyFocus || holdsFocus(n); n.Is(element.Focused) && n.Is(element.Secure) {
 			return true, nil
 		}
 	}
 	if tree.Partial && !anyFocus {
 		return false, errFocusUnknown
 	}
-	return false, nil
+	// GTK says that a field has lost the focus while a menu is open, though the menu's commands go to it.
+	return secure && !anyFocus, nil
+}
+
+// lastFocus asks again about the element that was last seen to have the focus.
+func (a *app) lastFocus(ctx context.Context, l line) (secure, focused bool, err error) {
+	last := a.focused.Load()
+	if last == nil {
+		return false, false, nil
+	}
+	var now item
+	role := method(*last, "Accessible.GetRole", &now.Role)
+	if err := l.all(ctx, role, method(*last, "Accessible.GetState", &now.States)); err != nil || role.err != nil {
+		return false, false, err
+	}
+	shows := now.is(stateShowing) || a.gtk4.Load() && now.is(stateVisible)
+	return now.Role == rolePassword && (shows || now.is(stateFocused)), now.is(stateFocused), nil
+}
+
+// holdsFocus leaves out menus, which only borrow it.
+func holdsFocus(n *element.Node) bool {
+	return n.Is(element.Focused) && !n.Is(element.Closed) && !strings.Contains(n.Role, "menu")
 }
 
 var errFocusUnknown = fault.New(fault.TooLarge, "the app's tree is too large to show that the focus is not in a password field").

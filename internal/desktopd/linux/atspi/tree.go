@@ -210,8 +210,11 @@ func (r *reader) addDetails(ctx context.Context) error {
 	var questions []*request
 	for _, b := range r.branches {
 		n, path := b.node, b.Object.Path
-		if n.Is(element.Focused) && !n.Is(element.Closed) && (len(n.Children) == 0 || n.Is(element.Settable)) {
+		// Parents come first, so the innermost has the last word.
+		if holdsFocus(n) && (len(n.Children) == 0 || n.Is(element.Settable)) {
 			r.app.focused.Store(&path)
+		} else if holdsFocus(n) {
+			r.app.focused.Store(nil)
 		}
 		if n.Is(element.Closed) || n.Mute() && (!b.has("Text") || n.Role == element.RoleLabel) {
 			continue

@@ -29,14 +29,33 @@ func (s *server) pointerGrabbed() bool {
 }
 
 // menuOwner is the process whose popup is in front of everything. X does not say who holds a grab, and an open menu is the usual holder.
-func (s *server) menuOwner() int {
+func (s *server) menuOwner() int { return s.frontPopup().PID }
+
+func (s *server) frontPopup() seat.Window {
 	windows, _ := s.windows()
 	// Window managers keep windows of their own off the screen.
 	at := slices.IndexFunc(windows, func(w seat.Window) bool { return !w.Minimised && w.Frame.Max.X > 0 && w.Frame.Max.Y > 0 })
 	if at < 0 || !windows[at].Popup {
-		return 0
+		return seat.Window{}
 	}
-	return windows[at].PID
+	return windows[at]
+}
+
+// OpenMenu tells a menu from a tooltip by its grab.
+func (d *Display) OpenMenu(ctx context.Context, pid int) (image.Rectangle, error) {
+	s, err := d.connect(ctx)
+	if err != nil || !s.pointerGrabbed() {
+		return image.Rectangle{}, err
+	}
+	if popup := s.frontPopup(); popup.PID == pid && !s.isDragged(xproto.Window(popup.ID)) {
+		return popup.Frame, nil
+	}
+	return image.Rectangle{}, nil
+}
+
+// isDragged reports whether the window is the picture that follows the pointer in a drag.
+func (s *server) isDragged(w xproto.Window) bool {
+	return slices.Contains(words[xproto.Atom](s.property(w, s.atoms["_NET_WM_WINDOW_TYPE"])), s.atoms["_NET_WM_WINDOW_TYPE_DND"])
 }
 
 // awaitPointer waits until at most a menu has the pointer. A window manager takes it for a moment at each click.

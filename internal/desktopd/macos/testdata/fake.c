@@ -299,6 +299,7 @@ Ref CGWindowListCopyWindowInfo(uint32_t options, uint32_t relative) {
 	Ref list = make(ARRAY);
 	require(!relative);
 	if (!(options & 1)) append(list, window(4, 42, 0, "Away", (CGRect){5, 5, 50, 50})), append(list, window(5, 44, 0, NULL, (CGRect){0, 0, 9, 9}));
+	if (in_mode("menu")) append(list, window(6, 42, 101, NULL, (CGRect){30, 24, 200, 90}));
 	append(list, window(1, 43, 20, NULL, (CGRect){0, 0, 1440, 900}));
 	append(list, window(2, 43, 0, "Cover", elements[OTHER].frame));
 	append(list, window(3, 42, 0, "Form", elements[WINDOW].frame));
