@@ -108,6 +108,34 @@ func TestDesktopKeepsOutOfPasswordFields(t *testing.T) {
 	wantIn(t, d.observe("panel").line(secret), before)
 }
 
+func TestDesktopKeepsOutOfMaskedEntriesOfGTK4(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.session.Env = append(d.session.Env, "GSK_RENDERER=cairo")
+	d.control("four")
+	printed := d.logged(d.script("four.py", "four"))
+	seen := d.ready("four", `button "Go" [`)
+	const masked = `text "GtkEntry" secure`
+	last := seen
+	_, last.Body, _ = strings.Cut(seen.Body, `"Show"`)
+	holds := func(text string) {
+		t.Helper()
+		d.press(seen, "Show").ok()
+		d.WaitFor(text, func() bool { return strings.HasSuffix(printed(), "masked "+text+"\n") })
+	}
+
+	d.act(seen, `{"action":"set_value","ref":%q,"value":"x"}`, seen.ref(masked)).fails("denied", "password")
+	d.input("four", `{"action":"click",%s},{"action":"type","text":"x"}`, seen.at(masked)).fails("denied", "password")
+	wantEqual(t, len(d.call("screenshot", `{"app":"four"}`).ok().colours(seen.frame(masked))), 1)
+	d.act(seen, `{"action":"set_value","ref":%q,"value":"guess"}`, last.ref("GtkEntry")).fails("denied", "password")
+	holds("[hunter2] []")
+	d.input("four", `{"action":"click",%s},{"action":"type","text":"guess"}`, last.at("GtkEntry")).fails("denied", "after 1 character", "password")
+	holds("[hunter2] [g]")
+
+	d.input("four", `{"action":"click",%s},{"action":"type","text":"*.go é"},{"action":"click",%s}`, seen.at("value_withheld"), seen.at(`"Go"`)).ok()
+	d.WaitFor("a plain entry to take text", func() bool { return strings.HasSuffix(printed(), "go *.go é\n") })
+}
+
 func TestDesktopWithholdsOtherApps(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)

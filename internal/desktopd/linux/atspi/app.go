@@ -134,7 +134,9 @@ type request struct {
 	method string
 	args   []any
 	into   any
-	err    error
+	// rest takes the values after the first, where an answer has several.
+	rest []any
+	err  error
 }
 
 // errDeclined is an app's own error for a call, or an answer of another type than the protocol's.
@@ -192,7 +194,7 @@ func (l line) all(ctx context.Context, requests ...*request) error {
 			r.err = errDeclined
 		case answer.Err != nil:
 			return seat.ErrGone
-		case r.into != nil && answer.Store(r.into) != nil:
+		case r.into != nil && answer.Store(append([]any{r.into}, r.rest...)...) != nil:
 			r.err = errDeclined
 		}
 	}
@@ -237,7 +239,14 @@ func (a *app) lastFocus(ctx context.Context, l line) (secure, focused bool, err 
 		return false, false, err
 	}
 	shows := now.is(stateShowing) || a.gtk4.Load() && now.is(stateVisible)
-	return now.Role == rolePassword && (shows || now.is(stateFocused)), now.is(stateFocused), nil
+	if secure = now.Role == rolePassword; now.mayMask(a) {
+		i, err := l.initial(ctx, *last)
+		if err != nil {
+			return false, false, err
+		}
+		secure = i.masked()
+	}
+	return secure && (shows || now.is(stateFocused)), now.is(stateFocused), nil
 }
 
 // holdsFocus leaves out menus, which only borrow it.

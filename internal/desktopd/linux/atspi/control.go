@@ -18,9 +18,9 @@ const maxActions = 16
 
 // control implements element.Control.
 type control struct {
-	app          *app
-	path, parent dbus.ObjectPath
-	numeric      bool
+	app              *app
+	path, parent     dbus.ObjectPath
+	numeric, mayMask bool
 	// These two are a window's, once it is placed.
 	scale  int
 	offset image.Point
@@ -84,9 +84,18 @@ func (c *control) Focus(ctx context.Context) error {
 	return c.act(ctx, method(c.path, "Component.GrabFocus", new(bool)))
 }
 
+func (c *control) setText(ctx context.Context, text string) error {
+	return c.act(ctx, method(c.path, "EditableText.SetTextContents", new(bool), text))
+}
+
 func (c *control) SetValue(ctx context.Context, value string) error {
+	if c.mayMask {
+		if err := c.refuseMasked(ctx, value); err != nil {
+			return err
+		}
+	}
 	if !c.numeric {
-		return c.act(ctx, method(c.path, "EditableText.SetTextContents", new(bool), value))
+		return c.setText(ctx, value)
 	}
 	number, err := strconv.ParseFloat(value, 64)
 	if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {

@@ -80,6 +80,11 @@ func (it *item) role() string {
 	return roles[it.Role]
 }
 
+// mayMask is for GTK 4, which gives an entry that masks its text the role of any other, and can give the text itself.
+func (it *item) mayMask(a *app) bool {
+	return a.gtk4.Load() && (it.role() == "text" || it.role() == "entry") && !it.is(stateMultiLine)
+}
+
 func (it *item) node(a *app, parent dbus.ObjectPath) *element.Node {
 	n := &element.Node{Fingerprint: element.Fingerprint{Role: it.role(), Title: it.Name, Description: it.Description}}
 	switch n.Role {
@@ -97,8 +102,7 @@ func (it *item) node(a *app, parent dbus.ObjectPath) *element.Node {
 	n.Set(element.Settable, !it.is(stateReadOnly) &&
 		(it.has("EditableText") && it.is(stateEditable) || it.has("Value") && n.Role != "progress_bar" && n.Role != "level_bar"))
 	n.Set(element.MultiLine, it.is(stateMultiLine))
-	// GTK 4 gives an entry that masks its text the role of any other, and can give the text itself.
-	n.Set(element.Unread, a.gtk4.Load() && (n.Role == "text" || n.Role == "entry") && !n.Is(element.MultiLine))
-	n.Control = &control{app: a, path: it.Object.Path, parent: parent, numeric: it.has("Value")}
+	n.Set(element.Unread, it.mayMask(a))
+	n.Control = &control{app: a, path: it.Object.Path, parent: parent, numeric: it.has("Value"), mayMask: it.mayMask(a)}
 	return n
 }

@@ -56,6 +56,7 @@ type branch struct {
 	extents  struct{ X, Y, Width, Height int32 }
 	number   float64
 	choice   ref
+	initial  initial
 }
 
 func (a *app) read(ctx context.Context, menus bool) (*element.Tree, error) {
@@ -224,7 +225,9 @@ func (r *reader) addDetails(ctx context.Context) error {
 			questions = append(questions, property(path, "Accessible", "AccessibleId", &n.Identifier))
 		}
 		switch {
-		case n.Is(element.Secure | element.Unread):
+		case n.Is(element.Secure):
+		case n.Is(element.Unread):
+			questions = append(questions, b.initial.questions(path)...)
 		case n.Role == element.RoleComboBox && b.has("Selection"):
 			questions = append(questions, method(path, "Selection.GetSelectedChild", &b.choice, int32(0)))
 		case n.Is(element.Numeric):
@@ -247,6 +250,9 @@ func (r *reader) addDetails(ctx context.Context) error {
 	}
 	for _, b := range r.branches {
 		n, e := b.node, b.extents
+		if b.initial.masked() {
+			n.State = n.State&^element.Unread | element.Secure
+		}
 		// GTK names a combo box after its choice and describes a slider by its value, so using either would change its fingerprint.
 		if n.Role == element.RoleComboBox && n.Title == n.Value {
 			n.Title = ""
