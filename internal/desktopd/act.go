@@ -196,12 +196,16 @@ func (s *sequence) run(ctx context.Context, step *pb.ElementStep) (outcome strin
 		return "sent", nil
 	}
 	if err := s.await(ctx, expected, step.GetRef(), effectTime); err != nil {
+		const advice = "it may have taken effect; observe the app before repeating it"
+		if found, isUnmet := errors.AsType[unmet](err); isUnmet {
+			return "", fault.New(fault.Conflict, "it was sent, but not verified").WithHint("%s; %s", found, advice)
+		}
 		// Stale would say that nothing happened.
 		code := fault.From(err).Code
-		if _, isUnmet := errors.AsType[unmet](err); isUnmet || code == fault.Stale {
+		if code == fault.Stale {
 			code = fault.Conflict
 		}
-		return "", fault.New(code, "it was sent, but not verified: %v", err).WithHint("it may have taken effect; observe the app before repeating it")
+		return "", fault.New(code, "it was sent, but not verified: %v", err).WithHint(advice)
 	}
 	return "verified", nil
 }

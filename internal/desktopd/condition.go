@@ -19,9 +19,10 @@ type unmet string
 func (u unmet) Error() string { return string(u) }
 
 // explain gives an unmet condition its context and code, and leaves other errors alone.
+// What was found is the app's text, so it goes in the hint: the audit log keeps the message.
 func explain(context string, code fault.Code, err error) error {
 	if found, ok := errors.AsType[unmet](err); ok {
-		return fault.New(code, "%s: %s", context, found).WithHint("observe again")
+		return fault.New(code, "%s", context).WithHint("%s; observe again", found)
 	}
 	return err
 }

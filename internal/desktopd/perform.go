@@ -93,9 +93,10 @@ func (s *sequence) choose(ctx context.Context, target *element.Node, ref string,
 			for _, other := range element.Items(parents...) {
 				titles = append(titles, element.Quote(other.Title, 60))
 			}
-			return fault.New(fault.NotFound, "there is no item %q", strings.TrimSpace(title)).WithHint("the items there are [%.1500s]", strings.Join(titles, " "))
+			return fault.New(fault.NotFound, "there is no such item").
+				WithHint("%s is not among [%.1500s]", element.Quote(strings.TrimSpace(title), 60), strings.Join(titles, " "))
 		} else if err != nil {
-			return errStale(element.Quote(title, 60), err)
+			return errStale("with that title", err)
 		}
 		if item.Is(element.Disabled) {
 			return errDisabled

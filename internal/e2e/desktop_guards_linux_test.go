@@ -3,9 +3,11 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"image"
 	"io"
 	"net/netip"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -198,6 +200,60 @@ func TestDesktopWithholdsOtherApps(t *testing.T) {
 
 	d.call("app", `{"action":"launch","app":"xterm"}`).fails("approval_required")
 	wantIn(t, d.Admin("requests"), "control xterm, which is full host access")
+}
+
+func TestDesktopAuditsNoTextOfAnApp(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.control("panel")
+	d.panel("panel", 100, 100, magenta)
+	seen := d.ready("panel", "Pad")
+	name := seen.ref(`label="Name"`)
+
+	d.act(seen, `{"action":"set_value","ref":%q,"value":"private","verify":{"value":"other"}}`, name).fails("conflict", "private")
+	d.act(seen, `{"action":"assert","ref":%q,"verify":{"value":"other"}}`, name).fails("conflict", "private")
+	d.act(seen, `{"action":"menu","value":"File > private"}`).fails("not_found", "private", "Export")
+	log := d.Admin("audit", "tail", "--json")
+	wantIn(t, log, "not verified", "does not hold", "no such item")
+	wantNotIn(t, log, "private", "Export")
+}
+
+func TestDesktopCallsAreBoundByAContract(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.control("panel")
+	d.control("xterm")
+	app := d.panel("panel", 100, 100, magenta)
+	seen := d.ready("panel", "Pad")
+	connect := func(calls, length, output string) {
+		file := d.Write(filepath.Join(d.Home, "contract.toml"), fmt.Sprintf(`task = "Fill in the form"
+			[tools]
+			allow = ["desktop_observe", "desktop_input", "desktop_app"]
+			ask = ["desktop_screenshot"]
+			[budgets]
+			calls = %s
+			time = %q
+			output = %q`, calls, length, output))
+		d.client = d.Connect("--workspace", d.Workspace, "--scopes", "desktop", "--contract", file)
+	}
+	const click = `{"action":"click",%s}`
+
+	connect("4", "1h", "1MB")
+	d.press(d.observe("panel"), "Save").fails("denied", "does not allow desktop_act")
+	d.call("screenshot", `{"app":"panel"}`).fails("approval_required")
+	d.call("app", `{"action":"activate","app":"xterm"}`).fails("denied", "could not bind", "terminal")
+	d.input("panel", click, seen.at("Inert")).ok()
+	d.input("panel", click, seen.at(`"Save"`)).fails("denied", "budgets.calls")
+
+	connect("100", "1h", "500B")
+	d.observe("panel")
+	d.input("panel", click, seen.at(`"Save"`)).fails("denied", "budgets.output")
+
+	connect("10000", "2s", "1MB")
+	d.WaitFor("the time to run out", func() bool { return d.call("observe", `{}`).IsError })
+	d.input("panel", click, seen.at(`"Save"`)).fails("denied", "budgets.time")
+	app.says("pressed Inert")
+	app.neverSaid("pressed Save")
 }
 
 func TestDesktopGivesUpOnAFrozenApp(t *testing.T) {

@@ -140,6 +140,10 @@ func (g *desktopGrants) need(q *pb.DesktopQuestion) (call.Need, error) {
 		if err != nil {
 			return call.Need{}, err
 		}
+		if what := classOf(hostApps, app); what != "" && g.call.Contract != "" && q.GetNeed() == pb.DesktopAccess_DESKTOP_ACCESS_CONTROL {
+			return call.Need{}, fault.New(fault.Denied, "the contract could not bind %s, which is %s", app, what).
+				WithHint("it can only be observed; the operator can connect without a contract")
+		}
 		access := accessControl
 		// Control includes observing, but a grant for just that is spent first.
 		if q.GetNeed() == pb.DesktopAccess_DESKTOP_ACCESS_OBSERVE && (g.covers(app, accessObserve) || !g.covers(app, accessControl)) {
