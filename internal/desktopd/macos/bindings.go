@@ -98,7 +98,7 @@ type api struct {
 	CGDisplayBounds                        func(display uint32) rect
 	CGWindowListCopyWindowInfo             func(options, window uint32) ref
 	CGRectMakeWithDictionaryRepresentation func(dictionary ref, into *rect) bool
-	// Apple has marked it obsolete, so trees and input must not depend on it.
+	// Apple has marked it obsolete, so nothing depends on it. It is tried first, since it needs no process and no file.
 	CGWindowListCreateImage     func(area rect, options, window, imageOptions uint32) ref `optional:"true"`
 	CGColorSpaceCreateDeviceRGB func() ref
 	CGBitmapContextCreate       func(data uintptr, width, height, bits, stride uint64, space ref, info uint32) ref

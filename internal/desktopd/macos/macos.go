@@ -42,6 +42,8 @@ type Seat struct {
 	// open is the program that launches the apps in appDirs.
 	open    string
 	appDirs []string
+	// screencapture is the program that captures where Core Graphics no longer does.
+	screencapture string
 	// board serialises the Pasteboard Manager, which is not safe for threads.
 	board sync.Mutex
 
@@ -56,7 +58,7 @@ type Seat struct {
 // Open loads the libraries, and fails unless they behave as their bindings expect.
 func Open(libraries ...string) (seat.Seat, error) {
 	loaded, err := load(libraries)
-	s := &Seat{api: loaded, open: "/usr/bin/open", appDirs: appDirs}
+	s := &Seat{api: loaded, open: "/usr/bin/open", appDirs: appDirs, screencapture: "/usr/sbin/screencapture"}
 	if err == nil {
 		err = s.selfTest()
 	}

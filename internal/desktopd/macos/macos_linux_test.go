@@ -1,10 +1,13 @@
 package macos
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"image"
 	"image/color"
+	"image/draw"
+	"image/png"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -286,10 +289,34 @@ func TestAnotherSystemFailsClosed(t *testing.T) {
 			t.Errorf("%s: got %v", flag, err)
 		}
 	}
-	f := newFake(t, "-DCGWindowListCreateImage=renamed")
-	_, err := f.Capture(t.Context(), seat.Window{}, image.Rect(0, 0, 1, 1))
-	_, find := f.tree(false)
-	want(t, fault.Is(err, fault.Unavailable) && find("Save") != nil, true)
+}
+
+func TestCaptureOutlivesTheObsoleteCall(t *testing.T) {
+	f, ctx, dir, scratch := newFake(t, "-DCGWindowListCreateImage=renamed"), t.Context(), t.TempDir(), t.TempDir()
+	t.Setenv("TMPDIR", scratch)
+	// A picture of 4 by 2 points on a Retina display, with its last point red.
+	red, retina := color.RGBA{R: 255, A: 255}, image.NewRGBA(image.Rect(0, 0, 8, 4))
+	draw.Draw(retina, image.Rect(6, 2, 8, 4), image.NewUniform(red), image.Point{}, draw.Src)
+	var encoded bytes.Buffer
+	f.screencapture = filepath.Join(dir, "screencapture")
+	must(t, png.Encode(&encoded, retina), os.WriteFile(f.screencapture+".png", encoded.Bytes(), 0o644), os.WriteFile(f.screencapture,
+		[]byte("#!/bin/sh\ncase \"$*\" in '-x -o -tpng -l3 '*|'-x -o -tpng -R-4,0,4,2 '*) cp \"$0.png\" \"$5\";; esac\n"), 0o755))
+
+	frame := image.Rect(-4, 0, 0, 2)
+	for w, area := range map[seat.Window]image.Rectangle{{}: frame, {ID: 3, Frame: frame}: image.Rect(-2, 1, 0, 2)} {
+		pixels, err := f.Capture(ctx, w, area)
+		must(t, err)
+		want(t, pixels.Rect, area)
+		want(t, []color.RGBA{pixels.RGBAAt(-2, 1), pixels.RGBAAt(-1, 1)}, []color.RGBA{{}, red})
+	}
+	for w, code := range map[seat.Window]fault.Code{
+		{ID: 3, Frame: image.Rect(-4, 0, 0, 3)}: fault.Unavailable, {ID: 2, Frame: frame}: fault.Unavailable, {ID: 9, Frame: frame}: fault.Stale,
+	} {
+		_, err := f.Capture(ctx, w, frame)
+		want(t, fault.Is(err, code), true)
+	}
+	left, err := os.ReadDir(scratch)
+	want(t, err == nil && len(left) == 0, true)
 }
 
 func TestOpenMenu(t *testing.T) {

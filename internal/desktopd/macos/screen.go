@@ -98,12 +98,12 @@ func (s *Seat) Bounds(context.Context) (bounds image.Rectangle, err error) {
 }
 
 // Capture checks the permission first, since without it macOS gives a picture of the wallpaper and no error.
-func (s *Seat) Capture(_ context.Context, w seat.Window, area image.Rectangle) (*image.RGBA, error) {
+func (s *Seat) Capture(ctx context.Context, w seat.Window, area image.Rectangle) (*image.RGBA, error) {
 	if !s.CGPreflightScreenCaptureAccess() {
 		return nil, errNoCapture
 	}
 	if s.CGWindowListCreateImage == nil {
-		return nil, fault.New(fault.Unavailable, "this version of macOS lacks the call that desktopd captures with").WithHint("trees and actions still work")
+		return s.captureByProgram(ctx, w, area)
 	}
 	p := s.pool()
 	defer p.drain()
@@ -112,13 +112,13 @@ func (s *Seat) Capture(_ context.Context, w seat.Window, area image.Rectangle) (
 		options = listOneWindow
 	}
 	picture := p.own(s.CGWindowListCreateImage(rectOf(area), options, w.ID, imageNoShadow|imageInPoints))
-	if picture == 0 && w.ID != 0 {
-		return nil, seat.ErrGone
+	if picture == 0 {
+		return s.captureByProgram(ctx, w, area)
 	}
 	// Drawing it settles the format, and the size on a Retina display.
 	pixels := image.NewRGBA(area)
 	canvas := p.own(s.CGBitmapContextCreate(0, uint64(area.Dx()), uint64(area.Dy()), 8, uint64(pixels.Stride), p.own(s.CGColorSpaceCreateDeviceRGB()), bitmapRGBA))
-	if picture == 0 || canvas == 0 {
+	if canvas == 0 {
 		return nil, errNoScreen
 	}
 	s.CGContextDrawImage(canvas, rectOf(area.Sub(area.Min)), picture)
