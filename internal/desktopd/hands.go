@@ -86,7 +86,7 @@ func (h *hands) atFocus(ctx context.Context, key stroke, send func() error) erro
 		return err
 	}
 	if key.enters {
-		if err := refuseSecureFocus(ctx, h.seat, pid); err != nil {
+		if err := refuseSecureFocus(ctx, h.seat, pid, false); err != nil {
 			return err
 		}
 	}

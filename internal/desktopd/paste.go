@@ -29,7 +29,7 @@ func (a app) allowPaste(ctx context.Context, pids ...int) error {
 		return err
 	}
 	for _, pid := range pids {
-		if err := refuseSecureFocus(ctx, a.seat, pid); err != nil {
+		if err := refuseSecureFocus(ctx, a.seat, pid, true); err != nil {
 			return err
 		}
 	}

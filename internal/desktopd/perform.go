@@ -130,8 +130,8 @@ func (s *sequence) openOptions(ctx context.Context, target *element.Node, ref st
 	return target, proceed(ctx)
 }
 
-func refuseSecureFocus(ctx context.Context, on seat.Seat, pid int) error {
-	secure, err := on.SecureFocus(ctx, pid)
+func refuseSecureFocus(ctx context.Context, on seat.Seat, pid int, behindMenu bool) error {
+	secure, err := on.SecureFocus(ctx, pid, behindMenu)
 	if secure {
 		return seat.ErrSecure
 	}

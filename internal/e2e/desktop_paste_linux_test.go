@@ -18,11 +18,11 @@ func (d *desk) copied(text, target string) {
 	})
 }
 
-// showing waits until the app's tree has the text.
-func (d *desk) showing(app, text string) (seen answer) {
+// showing waits until the panel's tree has the text.
+func (d *desk) showing(text string) (seen answer) {
 	d.T.Helper()
-	d.WaitFor(app+" to show "+text, func() bool {
-		seen = d.observe(app)
+	d.WaitFor("the panel to show "+text, func() bool {
+		seen = d.observe("panel")
 		return strings.Contains(seen.Body, text)
 	})
 	return seen
@@ -44,7 +44,7 @@ func TestDesktopPastesOnlyWithTheClipboardsGrant(t *testing.T) {
 	}
 
 	d.input("panel", `{"action":"click",%s},{"action":"click","button":"right",%[1]s}`, name).ok()
-	menu := d.showing("panel", item)
+	menu := d.showing(item)
 	refused(`{"action":"click",%s}`, menu.at(item))
 	refused(`{"action":"key","key":"p"}`)
 	refused(`{"action":"type","text":"p"}`)
@@ -56,7 +56,7 @@ func TestDesktopPastesOnlyWithTheClipboardsGrant(t *testing.T) {
 
 	// Other items need no grant.
 	d.input("panel", `{"action":"click",%s}`, file).ok()
-	fileMenu := d.showing("panel", item)
+	fileMenu := d.showing(item)
 	d.input("panel", `{"action":"key","key":"down"},{"action":"key","key":"enter"}`).ok()
 	app.says("chose Export…")
 	refused(`{"action":"down",%s},{"action":"move",%s}`, file, fileMenu.at(item))
@@ -74,13 +74,19 @@ func TestDesktopPastesOnlyWithTheClipboardsGrant(t *testing.T) {
 	d.input("panel", `{"action":"click","button":"right",%s}`, secret).fails("denied", "password")
 	d.input("panel", `{"action":"down",%s},{"action":"move",%s}`, name, secret).fails("denied", "step 2", "password")
 	d.input("panel", `{"action":"click",%s},{"action":"click",%s}`, secret, file).ok()
-	fileMenu = d.showing("panel", item)
+	fileMenu = d.showing(item)
 	d.input("panel", `{"action":"click",%s}`, fileMenu.at(item)).fails("denied", "password")
 	d.act(fileMenu, `{"action":"press","ref":%q}`, fileMenu.ref(item)).fails("denied", "password")
 	app.neverSaid("secret", "chose Paste")
 
-	d.input("panel", escape+`,{"action":"click",%s},{"action":"click","button":"right",%[1]s}`, name).ok()
-	d.input("panel", `{"action":"click",%s}`, d.showing("panel", item).at(item)).ok()
+	// A list that opens over a password field still takes keys.
+	d.input("panel", escape+`,{"action":"click",%s}`, seen.at("combo_box")).ok()
+	d.showing("Green")
+	d.input("panel", `{"action":"key","key":"end"},{"action":"key","key":"enter"}`).ok()
+	app.says("colour Green")
+
+	d.input("panel", `{"action":"click",%s},{"action":"click","button":"right",%[1]s}`, name).ok()
+	d.input("panel", `{"action":"click",%s}`, d.showing(item).at(item)).ok()
 	app.says("name copied")
 
 	d.copied("secret", "x-kde-passwordManagerHint")

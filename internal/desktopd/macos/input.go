@@ -128,7 +128,7 @@ func (s *Seat) Settle(ctx context.Context, pid int) error {
 }
 
 // SecureFocus looks at the role and the subrole, since toolkits differ.
-func (s *Seat) SecureFocus(_ context.Context, pid int) (bool, error) {
+func (s *Seat) SecureFocus(_ context.Context, pid int, _ bool) (bool, error) {
 	p := s.pool()
 	defer p.drain()
 	focused, err := p.attribute(p.app(pid), "AXFocusedUIElement")

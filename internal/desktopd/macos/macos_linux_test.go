@@ -211,7 +211,7 @@ func TestWhoGetsAnEvent(t *testing.T) {
 		f.mode(c.mode)
 		pointer, pointerErr := f.PointerOwner(ctx, c.at, false)
 		keys, keysErr := f.KeyOwner(ctx)
-		secure, secureErr := f.SecureFocus(ctx, form)
+		secure, secureErr := f.SecureFocus(ctx, form, false)
 		if must(t, pointerErr, keysErr, secureErr); pointer != c.pointer || keys != c.keys || secure != c.secure {
 			t.Errorf("%+v: got %d, %d, %t", c, pointer, keys, secure)
 		}

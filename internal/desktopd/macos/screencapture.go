@@ -22,7 +22,7 @@ func (s *Seat) captureByProgram(ctx context.Context, w seat.Window, area image.R
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	file, frame, what := filepath.Join(dir, "capture.png"), w.Frame, fmt.Sprint("-l", w.ID)
 	if w.ID == 0 {
 		frame, what = area, fmt.Sprintf("-R%d,%d,%d,%d", area.Min.X, area.Min.Y, area.Dx(), area.Dy())

@@ -98,8 +98,8 @@ type Input interface {
 	Settle(ctx context.Context, pid int) error
 	// OpenMenu is the frame of the process's frontmost open menu, or empty.
 	OpenMenu(ctx context.Context, pid int) (image.Rectangle, error)
-	// SecureFocus reports whether a secure field has the process's focus, or had it until a menu opened.
-	SecureFocus(ctx context.Context, pid int) (bool, error)
+	// SecureFocus reports whether a secure field has the process's focus. With behindMenu, one that had it until a menu opened counts.
+	SecureFocus(ctx context.Context, pid int, behindMenu bool) (bool, error)
 	// Reserved reports whether the system, and not the app, would take the chord.
 	Reserved(Chord) bool
 

@@ -201,7 +201,7 @@ func (l line) all(ctx context.Context, requests ...*request) error {
 	return nil
 }
 
-func (a *app) secureFocus(ctx context.Context) (bool, error) {
+func (a *app) secureFocus(ctx context.Context, behindMenu bool) (bool, error) {
 	l, err := a.reading(ctx)
 	if err != nil {
 		return false, err
@@ -216,7 +216,7 @@ func (a *app) secureFocus(ctx context.Context) (bool, error) {
 	}
 	anyFocus := false
 	for n := range element.Walk(tree.Roots...) {
-		if anyFocus = anyFocus || holdsFocus(n); n.Is(element.Focused) && n.Is(element.Secure) {
+		if anyFocus = anyFocus || holdsFocus(n) || !behindMenu && n.Is(element.Focused); n.Is(element.Focused) && n.Is(element.Secure) {
 			return true, nil
 		}
 	}
@@ -224,7 +224,7 @@ func (a *app) secureFocus(ctx context.Context) (bool, error) {
 		return false, errFocusUnknown
 	}
 	// GTK says that a field has lost the focus while a menu is open, though the menu's commands go to it.
-	return secure && !anyFocus, nil
+	return behindMenu && secure && !anyFocus, nil
 }
 
 // lastFocus asks again about the element that was last seen to have the focus.

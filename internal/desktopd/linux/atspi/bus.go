@@ -144,13 +144,13 @@ func (b *Bus) appsOf(ctx context.Context, pid int) (apps []*app, err error) {
 }
 
 // SecureFocus asks only the element that last had the focus, for as long as it keeps it.
-func (b *Bus) SecureFocus(ctx context.Context, pid int) (bool, error) {
+func (b *Bus) SecureFocus(ctx context.Context, pid int, behindMenu bool) (bool, error) {
 	apps, err := b.appsOf(ctx, pid)
 	if errors.Is(err, seat.ErrNoTree) {
 		return false, nil
 	}
 	for _, a := range apps {
-		if secure, err := a.secureFocus(ctx); secure || err != nil {
+		if secure, err := a.secureFocus(ctx, behindMenu); secure || err != nil {
 			return secure, err
 		}
 	}
