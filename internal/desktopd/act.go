@@ -54,7 +54,7 @@ func (d *daemon) ActOnDesktop(ctx context.Context, req *pb.ActOnDesktopRequest) 
 		return nil, err
 	}
 	if pastes {
-		if err := need(ctx, pb.DesktopAccess_DESKTOP_ACCESS_CLIPBOARD_READ, ""); err != nil {
+		if err := needClipboard(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -119,11 +119,12 @@ func (s *sequence) validate(i int, step *pb.ElementStep) error {
 // pastes reports whether the step would show the clipboard to a caller that can read the app.
 func (s *sequence) pastes(step *pb.ElementStep) bool {
 	target, _ := s.seen.lookUp(step.GetRef())
-	names := []string{target.Title, target.Description}
-	if step.GetAction() != pb.ElementAction_ELEMENT_ACTION_SET_VALUE {
-		names = append(names, strings.Split(step.GetValue(), ">")...)
+	switch step.GetAction() {
+	case pb.ElementAction_ELEMENT_ACTION_SET_VALUE, pb.ElementAction_ELEMENT_ACTION_FOCUS:
+		return false
+	default:
+		return target.Pastes() || slices.ContainsFunc(strings.Split(step.GetValue(), ">"), element.SaysPaste)
 	}
-	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(element.Plain(name)+" ", "paste ") })
 }
 
 // read replaces the current tree.
@@ -195,12 +196,16 @@ func (s *sequence) run(ctx context.Context, step *pb.ElementStep) (outcome strin
 		return "sent", nil
 	}
 	if err := s.await(ctx, expected, step.GetRef(), effectTime); err != nil {
+		const advice = "it may have taken effect; observe the app before repeating it"
+		if found, isUnmet := errors.AsType[unmet](err); isUnmet {
+			return "", fault.New(fault.Conflict, "it was sent, but not verified").WithHint("%s; %s", found, advice)
+		}
 		// Stale would say that nothing happened.
 		code := fault.From(err).Code
-		if _, isUnmet := errors.AsType[unmet](err); isUnmet || code == fault.Stale {
+		if code == fault.Stale {
 			code = fault.Conflict
 		}
-		return "", fault.New(code, "it was sent, but not verified: %v", err).WithHint("it may have taken effect; observe the app before repeating it")
+		return "", fault.New(code, "it was sent, but not verified: %v", err).WithHint(advice)
 	}
 	return "verified", nil
 }

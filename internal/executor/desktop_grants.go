@@ -95,7 +95,12 @@ func (g *desktopGrants) require(ctx context.Context, q *pb.DesktopQuestion) erro
 	if err != nil {
 		return err
 	}
-	hold, err := g.call.Grants.Require(ctx, need)
+	use := g.call.Grants.Require
+	if g.acted {
+		// Require would wait with keys held, and its refusal would let the call's key run the earlier steps again.
+		use = g.call.Grants.Ask
+	}
+	hold, err := use(ctx, need)
 	if err != nil {
 		// Otherwise each retry of a call that needs two would spend one while it asked for the other.
 		for _, earlier := range g.holds {
@@ -134,6 +139,10 @@ func (g *desktopGrants) need(q *pb.DesktopQuestion) (call.Need, error) {
 		app, err := grantableApp(q.GetApp())
 		if err != nil {
 			return call.Need{}, err
+		}
+		if what := classOf(hostApps, app); what != "" && g.call.Contract != "" && q.GetNeed() == pb.DesktopAccess_DESKTOP_ACCESS_CONTROL {
+			return call.Need{}, fault.New(fault.Denied, "the contract could not bind %s, which is %s", app, what).
+				WithHint("it can only be observed; the operator can connect without a contract")
 		}
 		access := accessControl
 		// Control includes observing, but a grant for just that is spent first.

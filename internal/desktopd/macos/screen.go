@@ -21,11 +21,13 @@ const (
 	bitmapRGBA     = 1 | 4<<12
 	maxDisplays    = 32
 	popupFromLayer = 20
+	menuLayer      = 101
 )
 
 var errNoScreen = fault.New(fault.Unavailable, "the window server does not answer").WithHint("the operator must be logged in at the Mac's screen")
 
-func (s *Seat) windowList(options uint32) (windows []seat.Window, err error) {
+// windowList keeps to the layers, if any are given.
+func (s *Seat) windowList(options uint32, layers ...float64) (windows []seat.Window, err error) {
 	p := s.pool()
 	defer p.drain()
 	list := p.own(s.CGWindowListCopyWindowInfo(options, 0))
@@ -44,7 +46,7 @@ func (s *Seat) windowList(options uint32) (windows []seat.Window, err error) {
 		if bounds := s.CFDictionaryGetValue(info, s.WindowBounds); p.is(bounds, s.CFDictionaryGetTypeID) {
 			s.CGRectMakeWithDictionaryRepresentation(bounds, &frame)
 		}
-		if layer, alpha := number(s.WindowLayer), number(s.WindowAlpha); alpha > 0 {
+		if layer, alpha := number(s.WindowLayer), number(s.WindowAlpha); alpha > 0 && (layers == nil || slices.Contains(layers, layer)) {
 			windows = append(windows, seat.Window{
 				ID: uint32(number(s.WindowNumber)), PID: int(number(s.WindowOwner)), Title: p.text(s.CFDictionaryGetValue(info, s.WindowName)),
 				// The Dock and the notifications lie over the whole screen, in windows that are nearly all clear.
@@ -72,6 +74,15 @@ func (s *Seat) Windows(context.Context) ([]seat.Window, error) {
 	return windows, err
 }
 
+// OpenMenu goes by the layer that the window server gives to menus.
+func (s *Seat) OpenMenu(_ context.Context, pid int) (image.Rectangle, error) {
+	menus, err := s.windowList(listAll|listOnScreen, menuLayer)
+	if at := slices.IndexFunc(menus, func(w seat.Window) bool { return w.PID == pid }); at >= 0 {
+		return menus[at].Frame, nil
+	}
+	return image.Rectangle{}, err
+}
+
 // Bounds spans all displays. Those left of or above the main one have negative coordinates.
 func (s *Seat) Bounds(context.Context) (bounds image.Rectangle, err error) {
 	var displays [maxDisplays]uint32
@@ -87,12 +98,12 @@ func (s *Seat) Bounds(context.Context) (bounds image.Rectangle, err error) {
 }
 
 // Capture checks the permission first, since without it macOS gives a picture of the wallpaper and no error.
-func (s *Seat) Capture(_ context.Context, w seat.Window, area image.Rectangle) (*image.RGBA, error) {
+func (s *Seat) Capture(ctx context.Context, w seat.Window, area image.Rectangle) (*image.RGBA, error) {
 	if !s.CGPreflightScreenCaptureAccess() {
 		return nil, errNoCapture
 	}
 	if s.CGWindowListCreateImage == nil {
-		return nil, fault.New(fault.Unavailable, "this version of macOS lacks the call that desktopd captures with").WithHint("trees and actions still work")
+		return s.captureByProgram(ctx, w, area)
 	}
 	p := s.pool()
 	defer p.drain()
@@ -101,13 +112,13 @@ func (s *Seat) Capture(_ context.Context, w seat.Window, area image.Rectangle) (
 		options = listOneWindow
 	}
 	picture := p.own(s.CGWindowListCreateImage(rectOf(area), options, w.ID, imageNoShadow|imageInPoints))
-	if picture == 0 && w.ID != 0 {
-		return nil, seat.ErrGone
+	if picture == 0 {
+		return s.captureByProgram(ctx, w, area)
 	}
 	// Drawing it settles the format, and the size on a Retina display.
 	pixels := image.NewRGBA(area)
 	canvas := p.own(s.CGBitmapContextCreate(0, uint64(area.Dx()), uint64(area.Dy()), 8, uint64(pixels.Stride), p.own(s.CGColorSpaceCreateDeviceRGB()), bitmapRGBA))
-	if picture == 0 || canvas == 0 {
+	if canvas == 0 {
 		return nil, errNoScreen
 	}
 	s.CGContextDrawImage(canvas, rectOf(area.Sub(area.Min)), picture)

@@ -134,7 +134,9 @@ type request struct {
 	method string
 	args   []any
 	into   any
-	err    error
+	// rest takes the values after the first, where an answer has several.
+	rest []any
+	err  error
 }
 
 // errDeclined is an app's own error for a call, or an answer of another type than the protocol's.
@@ -192,27 +194,21 @@ func (l line) all(ctx context.Context, requests ...*request) error {
 			r.err = errDeclined
 		case answer.Err != nil:
 			return seat.ErrGone
-		case r.into != nil && answer.Store(r.into) != nil:
+		case r.into != nil && answer.Store(append([]any{r.into}, r.rest...)...) != nil:
 			r.err = errDeclined
 		}
 	}
 	return nil
 }
 
-func (a *app) secureFocus(ctx context.Context) (bool, error) {
+func (a *app) secureFocus(ctx context.Context, behindMenu bool) (bool, error) {
 	l, err := a.reading(ctx)
 	if err != nil {
 		return false, err
 	}
-	if last := a.focused.Load(); last != nil {
-		var now item
-		role := method(*last, "Accessible.GetRole", &now.Role)
-		if err := l.all(ctx, role, method(*last, "Accessible.GetState", &now.States)); err != nil {
-			return false, err
-		}
-		if role.err == nil && now.is(stateFocused) {
-			return now.Role == rolePassword, nil
-		}
+	secure, focused, err := a.lastFocus(ctx, l)
+	if focused || err != nil {
+		return secure, err
 	}
 	tree, err := a.read(ctx, false)
 	if err != nil {
@@ -220,14 +216,42 @@ func (a *app) secureFocus(ctx context.Context) (bool, error) {
 	}
 	anyFocus := false
 	for n := range element.Walk(tree.Roots...) {
-		if anyFocus = anyFocus || n.Is(element.Focused); n.Is(element.Focused) && n.Is(element.Secure) {
+		if anyFocus = anyFocus || holdsFocus(n) || !behindMenu && n.Is(element.Focused); n.Is(element.Focused) && n.Is(element.Secure) {
 			return true, nil
 		}
 	}
 	if tree.Partial && !anyFocus {
 		return false, errFocusUnknown
 	}
-	return false, nil
+	// GTK says that a field has lost the focus while a menu is open, though the menu's commands go to it.
+	return behindMenu && secure && !anyFocus, nil
+}
+
+// lastFocus asks again about the element that was last seen to have the focus.
+func (a *app) lastFocus(ctx context.Context, l line) (secure, focused bool, err error) {
+	last := a.focused.Load()
+	if last == nil {
+		return false, false, nil
+	}
+	var now item
+	role := method(*last, "Accessible.GetRole", &now.Role)
+	if err := l.all(ctx, role, method(*last, "Accessible.GetState", &now.States)); err != nil || role.err != nil {
+		return false, false, err
+	}
+	shows := now.is(stateShowing) || a.gtk4.Load() && now.is(stateVisible)
+	if secure = now.Role == rolePassword; now.mayMask(a) {
+		i, err := l.initial(ctx, *last)
+		if err != nil {
+			return false, false, err
+		}
+		secure = i.masked()
+	}
+	return secure && (shows || now.is(stateFocused)), now.is(stateFocused), nil
+}
+
+// holdsFocus leaves out menus, which only borrow it.
+func holdsFocus(n *element.Node) bool {
+	return n.Is(element.Focused) && !n.Is(element.Closed) && !strings.Contains(n.Role, "menu")
 }
 
 var errFocusUnknown = fault.New(fault.TooLarge, "the app's tree is too large to show that the focus is not in a password field").
