@@ -82,6 +82,9 @@ func (c *cli) addGrant(ctx context.Context, request *pb.AddGrantRequest, kind st
 	if err != nil {
 		return err
 	}
+	if reply.GetWarning() != "" {
+		c.log.line("%s", reply.GetWarning())
+	}
 	return c.granted(reply.GetGrant())
 }
 

@@ -222,7 +222,9 @@ func TestDesktopCallsAreBoundByAContract(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
 	d.control("panel")
-	d.control("xterm")
+	warned, err := d.Command("adminctl", "grant", "add", "desktop", "--workspace", d.Workspace, d.passphrase, "app=xterm", "access=control").CombinedOutput()
+	d.Must(err)
+	wantIn(t, string(warned), "control xterm, which is full host access")
 	app := d.panel("panel", 100, 100, magenta)
 	seen := d.ready("panel", "Pad")
 	connect := func(calls, length, output string) {
@@ -250,7 +252,7 @@ func TestDesktopCallsAreBoundByAContract(t *testing.T) {
 	d.input("panel", click, seen.at(`"Save"`)).fails("denied", "budgets.output")
 
 	connect("10000", "2s", "1MB")
-	d.WaitFor("the time to run out", func() bool { return d.call("observe", `{}`).IsError })
+	d.input("panel", `{"action":"wait","ms":3000},`+click, seen.at(`"Save"`)).fails("denied", "budgets.time")
 	d.input("panel", click, seen.at(`"Save"`)).fails("denied", "budgets.time")
 	app.says("pressed Inert")
 	app.neverSaid("pressed Save")

@@ -49,7 +49,7 @@ func (a admin) AddGrant(_ context.Context, req *pb.AddGrantRequest) (*pb.AddGran
 		return nil, err
 	}
 	added, err := a.grants.Add(subject, req.GetTerm(), time.Now())
-	return &pb.AddGrantResponse{Grant: added}, err
+	return &pb.AddGrantResponse{Grant: added, Warning: desktopWarning(req.GetKind(), values)}, err
 }
 
 // canonicalise rewrites the operator's values as a call would present them, and refuses those that no call could.

@@ -67,6 +67,15 @@ func (g *desktopGrants) stillAllowed(ctx context.Context) error {
 		default:
 		}
 	}
+	if g.call.Contract != "" {
+		meter, err := g.contracts.Meter(g.call.Caller, g.call.Contract)
+		if err == nil {
+			err = meter.Overdue(time.Now())
+		}
+		if err != nil {
+			return err
+		}
+	}
 	if prompt.Showing(g.state) {
 		return errPrompting
 	}
@@ -174,4 +183,12 @@ func canonicaliseDesktop(kind pb.GrantKind, values []string) (err error) {
 		return fault.New(fault.InvalidArgument, "there is no access %q", values[last]).WithHint("it is %s", strings.Join(accesses, " or "))
 	}
 	return nil
+}
+
+// desktopWarning is what a request would have told the operator, for a grant that is full host access.
+func desktopWarning(kind pb.GrantKind, values []string) string {
+	if kind != pb.GrantKind_GRANT_KIND_DESKTOP || values[1] != accessControl || classOf(hostApps, values[0]) == "" {
+		return ""
+	}
+	return "This lets a client " + strings.Join(describeAppAccess(values[0], values[1]), ". ")
 }

@@ -1724,8 +1724,10 @@ func (x *AddGrantRequest) GetTerm() *Term {
 }
 
 type AddGrantResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Grant         *Grant                 `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Grant *Grant                 `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	// What it allows beyond what its words suggest.
+	Warning       string `protobuf:"bytes,2,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1765,6 +1767,13 @@ func (x *AddGrantResponse) GetGrant() *Grant {
 		return x.Grant
 	}
 	return nil
+}
+
+func (x *AddGrantResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
 }
 
 type ListGrantsRequest struct {
@@ -4252,9 +4261,10 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x06caller\x18\x02 \x01(\tR\x06caller\x12)\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\x15.paddock.v1.GrantKindR\x04kind\x12)\n" +
 	"\x06params\x18\x04 \x03(\v2\x11.paddock.v1.ParamR\x06params\x12$\n" +
-	"\x04term\x18\x05 \x01(\v2\x10.paddock.v1.TermR\x04term\";\n" +
+	"\x04term\x18\x05 \x01(\v2\x10.paddock.v1.TermR\x04term\"U\n" +
 	"\x10AddGrantResponse\x12'\n" +
-	"\x05grant\x18\x01 \x01(\v2\x11.paddock.v1.GrantR\x05grant\"1\n" +
+	"\x05grant\x18\x01 \x01(\v2\x11.paddock.v1.GrantR\x05grant\x12\x18\n" +
+	"\awarning\x18\x02 \x01(\tR\awarning\"1\n" +
 	"\x11ListGrantsRequest\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\tR\tworkspace\"?\n" +
 	"\x12ListGrantsResponse\x12)\n" +

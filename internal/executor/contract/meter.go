@@ -122,6 +122,16 @@ func (m *Meter) elapsed(now time.Time) int64 {
 
 func (m *Meter) late(now time.Time) bool { return reached(m.elapsed(now), m.GetSeconds()) }
 
+// Overdue is an error once the time is spent, for a call that acts step by step.
+func (m *Meter) Overdue(now time.Time) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.late(now) {
+		return spent("time")
+	}
+	return nil
+}
+
 // free tools cost nothing, so that a caller can always learn where it stands and clean up.
 func free(t *tool.Tool) bool { return t.GetName() == always || t.GetName() == "job_stop" }
 
