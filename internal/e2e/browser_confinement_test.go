@@ -143,10 +143,10 @@ func TestBrowserIsConfinedAndEndsWithItsAuthority(t *testing.T) {
 
 func TestBrowserStopsWhenIdle(t *testing.T) {
 	r := rig.New(t)
-	r.Env = append(r.Env, "PADDOCK_BROWSER_IDLE=1s")
+	r.Env = append(r.Env, "PADDOCK_BROWSER_IDLE=2s")
 	s := surfer{Rig: r, Client: r.Connect()}
 	p := s.page(&pb.OpenPageRequest{})
-	wantEqual(t, s.eval("new Promise((resolve) => setTimeout(resolve, 1500, 'a call is no idleness'))"), "a call is no idleness")
+	wantEqual(t, s.eval("new Promise((resolve) => setTimeout(resolve, 2500, 'a call is no idleness'))"), "a call is no idleness")
 	r.WaitFor("the browser to stop", func() bool { return len(browserProcesses(r)) == 0 })
 	s.Fails("not_found", &pb.ReadPageRequest{TabId: p.TabID})
 }

@@ -211,6 +211,8 @@ func variations(request protoreflect.Message, texts []string) (varied []proto.Me
 			}
 		case field.Kind() == protoreflect.BoolKind:
 			values = append(values, protoreflect.ValueOfBool(true))
+		case field.Kind() == protoreflect.Int32Kind:
+			values = append(values, protoreflect.ValueOfInt32(math.MaxInt32))
 		default:
 			values = append(values, protoreflect.ValueOfUint32(math.MaxUint32))
 		}

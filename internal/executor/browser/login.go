@@ -25,7 +25,11 @@ func (b *Browser) Show(ctx context.Context, address string) (blocked []string, e
 		return nil, err
 	}
 	// Unlike Page.navigate, this leaves no blank page for Back to lead to.
-	b.conn.post(t.session, proto.RuntimeEvaluate{Expression: "location.replace(" + string(quoted) + ")"})
+	// The browser drops it while the blank page is itself still on its way.
+	for begun := address == blank; !begun && ctx.Err() == nil && t.ctx.Err() == nil && b.ctx.Err() == nil; {
+		b.conn.post(t.session, proto.RuntimeEvaluate{Expression: "location.protocol == 'about:' && location.replace(" + string(quoted) + ")"})
+		begun = b.await(ctx, time.Now().Add(time.Second), func() bool { return t.load.url != "" && t.load.url != blank })
+	}
 	const forEver = 1000 * time.Hour
 	b.await(ctx, time.Now().Add(forEver), func() bool { return len(b.tabs) == 0 })
 	// Quitting is as good as closing the window.

@@ -141,6 +141,8 @@ func (p *Pool) start(ctx context.Context, b *Browser, configure func(context.Con
 		if err != nil {
 			b.end(err)
 		}
+		// A slow start is no idleness.
+		b.locked(func() { b.used = time.Now() })
 		close(b.started)
 		go p.bury(b)
 	}()

@@ -90,7 +90,7 @@ func locked(_ *pb.Workspace, widened []string) error {
 }
 
 func shown(ws *pb.Workspace) string {
-	_, rest, _ := strings.Cut(string(tool.JSON(ws.GetSettings())), `"log_bytes":16777216}`)
+	_, rest, _ := strings.Cut(string(tool.JSON(ws.GetSettings())), `"history_age":"720h0m0s"}`)
 	return rest
 }
 

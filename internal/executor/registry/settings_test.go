@@ -60,6 +60,7 @@ func powers(s *pb.Settings) []int64 {
 		writable, ends, -count(s.GetHide(), "a"), -count(s.GetHide(), "b"), count(s.GetUnhide(), "a"), count(s.GetUnhide(), "b"),
 		int64(len(s.GetExpose())), l.GetJobTimeout().GetSeconds(), l.GetMaxJobTimeout().GetSeconds(),
 		int64(l.GetMemoryBytes()), int64(l.GetProcesses()), int64(l.GetLiveJobs()), int64(l.GetLogBytes()),
+		int64(l.GetHistoryBytes()), l.GetHistoryAge().GetSeconds(),
 	}
 }
 
@@ -77,7 +78,7 @@ func leaves(message protoreflect.MessageDescriptor) (n int) {
 
 func TestAChangeWidensExactlyWhenItAllowsMore(t *testing.T) {
 	// A new setting must join powers, or the passphrase could be skipped for it.
-	if fields := leaves(defaultSettings().ProtoReflect().Descriptor()); fields != 23 {
+	if fields := leaves(defaultSettings().ProtoReflect().Descriptor()); fields != 25 {
 		t.Fatalf("there are %d settings", fields)
 	}
 	hosts, runtime := rapid.SliceOfN(rapid.SampledFrom([]string{"a.test", "B.test"}), 1, 2), rapid.SampledFrom([]string{"codex", "own"})
@@ -99,6 +100,7 @@ func TestAChangeWidensExactlyWhenItAllowsMore(t *testing.T) {
 			{Limits: &pb.Limits{JobTimeout: hours.Draw(t, "timeout")}}, {Limits: &pb.Limits{MaxJobTimeout: hours.Draw(t, "greatest")}},
 			{Limits: &pb.Limits{Processes: number.Draw(t, "processes"), LiveJobs: number.Draw(t, "jobs")}},
 			{Limits: &pb.Limits{MemoryBytes: uint64(number.Draw(t, "memory")) << 24, LogBytes: uint64(number.Draw(t, "log")) << 16}},
+			{Limits: &pb.Limits{HistoryBytes: uint64(number.Draw(t, "history")) << 22, HistoryAge: hours.Draw(t, "age")}},
 		}).Draw(t, "change")
 	})
 	rapid.Check(t, func(t *rapid.T) {

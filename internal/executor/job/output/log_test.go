@@ -202,13 +202,20 @@ func TestExcerptsAndPagesAccountForEveryByte(t *testing.T) {
 		if err != nil || len(text.Body) > budget || text.Next != int64(len(all)) || text.Omitted < text.Dropped {
 			t.Fatalf("within %d: %+v, %v", budget, text, err)
 		}
+		// A carriage return goes with its line feed, if both were kept.
+		between := func(from, to int64) string {
+			if from > 0 && from < to && all[from] == '\n' && l.runAround(from).from < from && all[from-1] == '\r' {
+				from--
+			}
+			return strings.TrimSuffix(repair(all[from:to]), "\r")
+		}
 		want := repair(all)
 		if text.Omitted > 0 {
-			head := repair(all[:text.OmittedAt])
+			head := between(0, text.OmittedAt)
 			if head != "" && !strings.HasSuffix(head, "\n") {
 				head += "\n"
 			}
-			want = head + omission(text.Omitted, text.OmittedAt) + repair(all[text.OmittedAt+text.Omitted:])
+			want = head + omission(text.Omitted, text.OmittedAt) + between(text.OmittedAt+text.Omitted, text.Size)
 		}
 		if text.Body != want || !binary && strings.Contains(text.Body, "\uFFFD") {
 			t.Fatalf("got %q, want %q", text.Body, want)
@@ -224,7 +231,7 @@ func TestExcerptsAndPagesAccountForEveryByte(t *testing.T) {
 			if _, err := fmt.Sscanf(body, "[%d bytes dropped", &dropped); err == nil {
 				_, body, _ = strings.Cut(body, "\n")
 			}
-			if body != repair(all[at+dropped:page.Next]) || !binary && strings.Contains(body, "\uFFFD") {
+			if body != between(at+dropped, page.Next) || !binary && strings.Contains(body, "\uFFFD") {
 				t.Fatalf("from %d: %q is not what was printed", at, page.Body)
 			}
 			at = page.Next
