@@ -45,9 +45,16 @@ if [ "$purpose" = test ]; then
 	need vi vim
 	need less less
 	need caddy caddy
+	need lsof lsof
 	if [ "$(uname)" = Linux ]; then
 		command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || need chromium chromium
 		need systemd-analyze systemd
+		need gnome-keyring-daemon gnome-keyring
+		case $manager in
+		apt-get) need secret-tool libsecret-tools ;;
+		zypper) need secret-tool secret-tool ;;
+		*) need secret-tool libsecret ;;
+		esac
 	elif [ ! -d "/Applications/Google Chrome.app" ]; then
 		need chromium google-chrome
 	fi

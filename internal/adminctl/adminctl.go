@@ -71,7 +71,7 @@ func (c *cli) root() *cobra.Command {
 		c.statusCommand(), c.doctorCommand(), c.upCommand(), c.stopCommand(), c.watchCommand(), c.callCommand(),
 		c.workspaceCommand(), c.grantCommand(), c.requestsCommand(), c.approveCommand(), c.denyCommand(),
 		c.jobCommand(), c.scheduleCommand(), c.changesCommand(), c.undoCommand(), c.auditCommand(), c.contractCommand(), c.proofCommand(),
-		c.browserCommand(), c.passphraseCommand(),
+		c.browserCommand(), c.serviceCommand(), c.diagnosticsCommand(), c.passphraseCommand(),
 		c.connectCommand(), c.clientCommand(), c.gatewayCommand(), c.installCommand(), c.uninstallCommand(),
 		c.killCommand(), c.resumeCommand(), c.demoCommand(), c.setupCommand(),
 	)

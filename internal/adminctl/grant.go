@@ -20,6 +20,7 @@ const grantKinds = `Kinds and their parameters:
   git-fetch  url=URL
   ssh        host=HOST
   network    host=HOST:PORT
+  service    service=NAME; calls within that service's methods and routes
   loopback   none; on macOS, every port of this machine's loopback
   tool       tool=NAME call=DIGEST; one call that an ask rule holds
   browser-profile  none; the logins that "browser login" saved

@@ -36,6 +36,7 @@ type command struct {
 var purposes = map[string]string{
 	"release_file": "put a quarantined file back", "add_grant": "add a grant", "approve": "approve a request", "unlock": "unlock the console",
 	"create_pairing": "connect a remote client", "take_terminal": "type in a job's terminal", "resume_schedule": "resume a schedule",
+	"add_service": "add a service", "enable_diagnostics": "enable diagnostics",
 	"login_browser": "open the browser that keeps your logins",
 }
 

@@ -41,6 +41,10 @@ func (a admin) AddGrant(_ context.Context, req *pb.AddGrantRequest) (*pb.AddGran
 	if err == nil {
 		err = canonicalise(ws, req.GetKind(), values)
 	}
+	if err == nil && req.GetKind() == pb.GrantKind_GRANT_KIND_SERVICE {
+		values[0] = strings.ToLower(values[0])
+		_, err = a.services.Find(values[0])
+	}
 	if err != nil {
 		return nil, err
 	}

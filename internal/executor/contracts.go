@@ -46,7 +46,7 @@ func (e *executor) checkContract(p *passage) (err error) {
 	if p.heldByContract, err = p.meter.Judge(p.tool, p.request); err != nil {
 		return err
 	}
-	p.call.Contract = p.meter.Hash
+	p.call.Contract, p.call.MayReach = p.meter.Hash, p.meter.MayReach
 	p.call.DescribeContract = func() *pb.ContractInfo { return p.meter.Info(time.Now()) }
 	return p.meter.Admit(p.tool, p.call.Started)
 }

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -34,6 +35,7 @@ import (
 	"paddock/internal/executor/registry"
 	"paddock/internal/executor/replay"
 	"paddock/internal/executor/schedule"
+	"paddock/internal/executor/service"
 	"paddock/internal/executor/site"
 	"paddock/internal/executor/store"
 	"paddock/internal/executor/toolchain"
@@ -72,6 +74,7 @@ type executor struct {
 	host       *toolchain.Host
 	jobs       *job.Table
 	schedules  *schedule.Book
+	services   *service.Book
 	notes      *notes.Service
 	histories  *history.Shelf
 	contracts  *contract.Book
@@ -85,6 +88,8 @@ type executor struct {
 	starting    starting
 	live        liveCalls
 	unrecovered unrecovered
+	// serviceCalls counts those under way.
+	serviceCalls atomic.Int32
 	// floodLog thins out the records of calls that no caller's rate limit bounds.
 	floodLog *rate.Limiter
 	// strangerLog does the same, and far more, for what anyone on the network can cause.
@@ -132,6 +137,9 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 		return nil, err
 	}
 	if e.schedules, err = schedule.Open(e.store); err != nil {
+		return nil, err
+	}
+	if e.services, err = service.Open(e.store); err != nil {
 		return nil, err
 	}
 	e.sweepGrants(e.started)
@@ -206,7 +214,9 @@ func (e *executor) operator() toolchain.Operator {
 }
 
 func (e *executor) jobService() jobs.Service {
-	return jobs.Service{Table: e.jobs, Operator: e.operator(), HostDir: e.state.HostJobs(), Current: e.registry.Get}
+	operator := e.operator()
+	operator.Withheld = e.services.Variables
+	return jobs.Service{Table: e.jobs, Operator: operator, HostDir: e.state.HostJobs(), Current: e.registry.Get}
 }
 
 func (e *executor) remotes() remote.Service {

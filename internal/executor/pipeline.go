@@ -137,6 +137,9 @@ func (e *executor) pass(ctx context.Context, p *passage) (proto.Message, error) 
 	if err := checkScope(p); err != nil {
 		return nil, err
 	}
+	if err := e.checkDiagnostics(p); err != nil {
+		return nil, err
+	}
 	if err := e.selectWorkspace(p); err != nil {
 		return nil, err
 	}

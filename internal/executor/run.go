@@ -175,6 +175,9 @@ func (e *executor) resetPassphrase() error {
 	e.issuer.RevokeAll(fault.New(fault.Denied, "the passphrase was reset"))
 	e.issuer.ResetSettings()
 	e.revokeAllGrants()
+	if err := e.takeBackServices(); err != nil {
+		return err
+	}
 	e.store.Queue(auth.ForgetPassphrase())
 	return e.recordOperator(&pb.AuditRecord{Action: "reset_passphrase"}, nil)
 }

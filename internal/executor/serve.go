@@ -13,6 +13,7 @@ import (
 	"paddock/internal/executor/tools/changes"
 	"paddock/internal/executor/tools/content"
 	"paddock/internal/executor/tools/find"
+	"paddock/internal/executor/tools/host"
 	"paddock/internal/executor/tools/info"
 	"paddock/internal/executor/tools/jobs"
 	"paddock/internal/executor/tools/manage"
@@ -46,7 +47,7 @@ func (e *executor) publicServer() *grpc.Server {
 }
 
 func (e *executor) withTools(server *grpc.Server) *grpc.Server {
-	pb.RegisterInfoServiceServer(server, info.Service{Sites: e.sites, Notices: e.notices, Grants: e.grants, Hostname: e.hostname})
+	pb.RegisterInfoServiceServer(server, info.Service{Sites: e.sites, Notices: e.notices, Grants: e.grants, Services: e.services, Hostname: e.hostname})
 	pb.RegisterContentServiceServer(server, content.Service{})
 	pb.RegisterFindServiceServer(server, find.Service{})
 	pb.RegisterManageServiceServer(server, manage.Service{})
@@ -57,6 +58,8 @@ func (e *executor) withTools(server *grpc.Server) *grpc.Server {
 	pb.RegisterGitServiceServer(server, repo.Service{Operator: e.operator()})
 	pb.RegisterRemoteServiceServer(server, e.remotes())
 	pb.RegisterBrowserServiceServer(server, e.browsing())
+	pb.RegisterHttpServiceServer(server, e.serviceCaller())
+	pb.RegisterHostServiceServer(server, host.Service{Mask: e.maskVariables})
 	pb.RegisterDesktopServiceServer(server, noDesktopd{})
 	return server
 }

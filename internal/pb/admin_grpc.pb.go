@@ -33,6 +33,12 @@ const (
 	AdminService_ExplainPath_FullMethodName          = "/paddock.v1.AdminService/ExplainPath"
 	AdminService_ReleaseFile_FullMethodName          = "/paddock.v1.AdminService/ReleaseFile"
 	AdminService_LoginBrowser_FullMethodName         = "/paddock.v1.AdminService/LoginBrowser"
+	AdminService_AddService_FullMethodName           = "/paddock.v1.AdminService/AddService"
+	AdminService_ListServices_FullMethodName         = "/paddock.v1.AdminService/ListServices"
+	AdminService_RemoveService_FullMethodName        = "/paddock.v1.AdminService/RemoveService"
+	AdminService_GetDiagnostics_FullMethodName       = "/paddock.v1.AdminService/GetDiagnostics"
+	AdminService_EnableDiagnostics_FullMethodName    = "/paddock.v1.AdminService/EnableDiagnostics"
+	AdminService_DisableDiagnostics_FullMethodName   = "/paddock.v1.AdminService/DisableDiagnostics"
 	AdminService_AddGrant_FullMethodName             = "/paddock.v1.AdminService/AddGrant"
 	AdminService_ListGrants_FullMethodName           = "/paddock.v1.AdminService/ListGrants"
 	AdminService_RevokeGrant_FullMethodName          = "/paddock.v1.AdminService/RevokeGrant"
@@ -92,6 +98,14 @@ type AdminServiceClient interface {
 	ReleaseFile(ctx context.Context, in *ReleaseFileRequest, opts ...grpc.CallOption) (*ReleaseFileResponse, error)
 	// Shows the workspace's lasting browser profile, and returns when its last window closes.
 	LoginBrowser(ctx context.Context, in *LoginBrowserRequest, opts ...grpc.CallOption) (*LoginBrowserResponse, error)
+	AddService(ctx context.Context, in *AddServiceRequest, opts ...grpc.CallOption) (*AddServiceResponse, error)
+	ListServices(ctx context.Context, in *ListServicesRequest, opts ...grpc.CallOption) (*ListServicesResponse, error)
+	// Also ends its grants, requests and calls.
+	RemoveService(ctx context.Context, in *RemoveServiceRequest, opts ...grpc.CallOption) (*RemoveServiceResponse, error)
+	GetDiagnostics(ctx context.Context, in *GetDiagnosticsRequest, opts ...grpc.CallOption) (*GetDiagnosticsResponse, error)
+	// Lets a caller that has the scope use it.
+	EnableDiagnostics(ctx context.Context, in *EnableDiagnosticsRequest, opts ...grpc.CallOption) (*EnableDiagnosticsResponse, error)
+	DisableDiagnostics(ctx context.Context, in *DisableDiagnosticsRequest, opts ...grpc.CallOption) (*DisableDiagnosticsResponse, error)
 	AddGrant(ctx context.Context, in *AddGrantRequest, opts ...grpc.CallOption) (*AddGrantResponse, error)
 	// Lists those that can still be used, or that something running relies on.
 	ListGrants(ctx context.Context, in *ListGrantsRequest, opts ...grpc.CallOption) (*ListGrantsResponse, error)
@@ -280,6 +294,66 @@ func (c *adminServiceClient) LoginBrowser(ctx context.Context, in *LoginBrowserR
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(LoginBrowserResponse)
 	err := c.cc.Invoke(ctx, AdminService_LoginBrowser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) AddService(ctx context.Context, in *AddServiceRequest, opts ...grpc.CallOption) (*AddServiceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AddServiceResponse)
+	err := c.cc.Invoke(ctx, AdminService_AddService_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListServices(ctx context.Context, in *ListServicesRequest, opts ...grpc.CallOption) (*ListServicesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListServicesResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListServices_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) RemoveService(ctx context.Context, in *RemoveServiceRequest, opts ...grpc.CallOption) (*RemoveServiceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemoveServiceResponse)
+	err := c.cc.Invoke(ctx, AdminService_RemoveService_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) GetDiagnostics(ctx context.Context, in *GetDiagnosticsRequest, opts ...grpc.CallOption) (*GetDiagnosticsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetDiagnosticsResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetDiagnostics_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) EnableDiagnostics(ctx context.Context, in *EnableDiagnosticsRequest, opts ...grpc.CallOption) (*EnableDiagnosticsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EnableDiagnosticsResponse)
+	err := c.cc.Invoke(ctx, AdminService_EnableDiagnostics_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) DisableDiagnostics(ctx context.Context, in *DisableDiagnosticsRequest, opts ...grpc.CallOption) (*DisableDiagnosticsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DisableDiagnosticsResponse)
+	err := c.cc.Invoke(ctx, AdminService_DisableDiagnostics_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -604,6 +678,14 @@ type AdminServiceServer interface {
 	ReleaseFile(context.Context, *ReleaseFileRequest) (*ReleaseFileResponse, error)
 	// Shows the workspace's lasting browser profile, and returns when its last window closes.
 	LoginBrowser(context.Context, *LoginBrowserRequest) (*LoginBrowserResponse, error)
+	AddService(context.Context, *AddServiceRequest) (*AddServiceResponse, error)
+	ListServices(context.Context, *ListServicesRequest) (*ListServicesResponse, error)
+	// Also ends its grants, requests and calls.
+	RemoveService(context.Context, *RemoveServiceRequest) (*RemoveServiceResponse, error)
+	GetDiagnostics(context.Context, *GetDiagnosticsRequest) (*GetDiagnosticsResponse, error)
+	// Lets a caller that has the scope use it.
+	EnableDiagnostics(context.Context, *EnableDiagnosticsRequest) (*EnableDiagnosticsResponse, error)
+	DisableDiagnostics(context.Context, *DisableDiagnosticsRequest) (*DisableDiagnosticsResponse, error)
 	AddGrant(context.Context, *AddGrantRequest) (*AddGrantResponse, error)
 	// Lists those that can still be used, or that something running relies on.
 	ListGrants(context.Context, *ListGrantsRequest) (*ListGrantsResponse, error)
@@ -698,6 +780,24 @@ func (UnimplementedAdminServiceServer) ReleaseFile(context.Context, *ReleaseFile
 }
 func (UnimplementedAdminServiceServer) LoginBrowser(context.Context, *LoginBrowserRequest) (*LoginBrowserResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LoginBrowser not implemented")
+}
+func (UnimplementedAdminServiceServer) AddService(context.Context, *AddServiceRequest) (*AddServiceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddService not implemented")
+}
+func (UnimplementedAdminServiceServer) ListServices(context.Context, *ListServicesRequest) (*ListServicesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListServices not implemented")
+}
+func (UnimplementedAdminServiceServer) RemoveService(context.Context, *RemoveServiceRequest) (*RemoveServiceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveService not implemented")
+}
+func (UnimplementedAdminServiceServer) GetDiagnostics(context.Context, *GetDiagnosticsRequest) (*GetDiagnosticsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetDiagnostics not implemented")
+}
+func (UnimplementedAdminServiceServer) EnableDiagnostics(context.Context, *EnableDiagnosticsRequest) (*EnableDiagnosticsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EnableDiagnostics not implemented")
+}
+func (UnimplementedAdminServiceServer) DisableDiagnostics(context.Context, *DisableDiagnosticsRequest) (*DisableDiagnosticsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DisableDiagnostics not implemented")
 }
 func (UnimplementedAdminServiceServer) AddGrant(context.Context, *AddGrantRequest) (*AddGrantResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddGrant not implemented")
@@ -1054,6 +1154,114 @@ func _AdminService_LoginBrowser_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServiceServer).LoginBrowser(ctx, req.(*LoginBrowserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_AddService_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AddServiceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).AddService(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_AddService_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).AddService(ctx, req.(*AddServiceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListServices_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListServicesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListServices(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListServices_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListServices(ctx, req.(*ListServicesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_RemoveService_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveServiceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).RemoveService(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_RemoveService_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).RemoveService(ctx, req.(*RemoveServiceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_GetDiagnostics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetDiagnosticsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetDiagnostics(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetDiagnostics_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetDiagnostics(ctx, req.(*GetDiagnosticsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_EnableDiagnostics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EnableDiagnosticsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).EnableDiagnostics(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_EnableDiagnostics_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).EnableDiagnostics(ctx, req.(*EnableDiagnosticsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_DisableDiagnostics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DisableDiagnosticsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).DisableDiagnostics(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_DisableDiagnostics_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).DisableDiagnostics(ctx, req.(*DisableDiagnosticsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1642,6 +1850,30 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "LoginBrowser",
 			Handler:    _AdminService_LoginBrowser_Handler,
+		},
+		{
+			MethodName: "AddService",
+			Handler:    _AdminService_AddService_Handler,
+		},
+		{
+			MethodName: "ListServices",
+			Handler:    _AdminService_ListServices_Handler,
+		},
+		{
+			MethodName: "RemoveService",
+			Handler:    _AdminService_RemoveService_Handler,
+		},
+		{
+			MethodName: "GetDiagnostics",
+			Handler:    _AdminService_GetDiagnostics_Handler,
+		},
+		{
+			MethodName: "EnableDiagnostics",
+			Handler:    _AdminService_EnableDiagnostics_Handler,
+		},
+		{
+			MethodName: "DisableDiagnostics",
+			Handler:    _AdminService_DisableDiagnostics_Handler,
 		},
 		{
 			MethodName: "AddGrant",

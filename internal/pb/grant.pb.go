@@ -50,6 +50,8 @@ const (
 	GrantKind_GRANT_KIND_DESKTOP_SCREEN GrantKind = 21
 	// access (read or write)
 	GrantKind_GRANT_KIND_DESKTOP_CLIPBOARD GrantKind = 22
+	// service (its name). One use is one call.
+	GrantKind_GRANT_KIND_SERVICE GrantKind = 30
 )
 
 // Enum value maps for GrantKind.
@@ -67,6 +69,7 @@ var (
 		20: "GRANT_KIND_DESKTOP",
 		21: "GRANT_KIND_DESKTOP_SCREEN",
 		22: "GRANT_KIND_DESKTOP_CLIPBOARD",
+		30: "GRANT_KIND_SERVICE",
 	}
 	GrantKind_value = map[string]int32{
 		"GRANT_KIND_UNSPECIFIED":       0,
@@ -81,6 +84,7 @@ var (
 		"GRANT_KIND_DESKTOP":           20,
 		"GRANT_KIND_DESKTOP_SCREEN":    21,
 		"GRANT_KIND_DESKTOP_CLIPBOARD": 22,
+		"GRANT_KIND_SERVICE":           30,
 	}
 )
 
@@ -487,7 +491,7 @@ const file_paddock_v1_grant_proto_rawDesc = "" +
 	"\aexpires\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x14\n" +
 	"\x05asked\x18\n" +
 	" \x01(\rR\x05asked\x12\x16\n" +
-	"\x06denied\x18\v \x01(\bR\x06denied*\xd2\x02\n" +
+	"\x06denied\x18\v \x01(\bR\x06denied*\xea\x02\n" +
 	"\tGrantKind\x12\x1a\n" +
 	"\x16GRANT_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13GRANT_KIND_GIT_PUSH\x10\x01\x12\x18\n" +
@@ -500,7 +504,8 @@ const file_paddock_v1_grant_proto_rawDesc = "" +
 	"\x19GRANT_KIND_BROWSER_ATTACH\x10\b\x12\x16\n" +
 	"\x12GRANT_KIND_DESKTOP\x10\x14\x12\x1d\n" +
 	"\x19GRANT_KIND_DESKTOP_SCREEN\x10\x15\x12 \n" +
-	"\x1cGRANT_KIND_DESKTOP_CLIPBOARD\x10\x16\x1a\x04\xc0\xf3\x18\x01B\x15Z\x13paddock/internal/pbb\x06proto3"
+	"\x1cGRANT_KIND_DESKTOP_CLIPBOARD\x10\x16\x12\x16\n" +
+	"\x12GRANT_KIND_SERVICE\x10\x1e\x1a\x04\xc0\xf3\x18\x01B\x15Z\x13paddock/internal/pbb\x06proto3"
 
 var (
 	file_paddock_v1_grant_proto_rawDescOnce sync.Once

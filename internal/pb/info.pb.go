@@ -89,8 +89,10 @@ type DescribeWorkspacesResponse struct {
 	Scopes     []Scope                `protobuf:"varint,2,rep,packed,name=scopes,proto3,enum=paddock.v1.Scope" json:"scopes,omitempty"`
 	Host       *HostFacts             `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
 	// Workspaces of this connection that cannot be used, each with the reason.
-	Unavailable   []string      `protobuf:"bytes,4,rep,name=unavailable,proto3" json:"unavailable,omitempty"`
-	Contract      *ContractInfo `protobuf:"bytes,5,opt,name=contract,proto3" json:"contract,omitempty"`
+	Unavailable []string      `protobuf:"bytes,4,rep,name=unavailable,proto3" json:"unavailable,omitempty"`
+	Contract    *ContractInfo `protobuf:"bytes,5,opt,name=contract,proto3" json:"contract,omitempty"`
+	// For a caller with that scope.
+	Services      []string `protobuf:"bytes,30,rep,name=services,proto3" json:"services,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -156,6 +158,13 @@ func (x *DescribeWorkspacesResponse) GetUnavailable() []string {
 func (x *DescribeWorkspacesResponse) GetContract() *ContractInfo {
 	if x != nil {
 		return x.Contract
+	}
+	return nil
+}
+
+func (x *DescribeWorkspacesResponse) GetServices() []string {
+	if x != nil {
+		return x.Services
 	}
 	return nil
 }
@@ -495,7 +504,7 @@ const file_paddock_v1_info_proto_rawDesc = "" +
 	"\await_ms\x18\f \x01(\rB\x06\xc2\xf3\x18\x02\b\x01H\x00R\x06waitMs\x88\x01\x01\x12'\n" +
 	"\tworkspace\x18\x0e \x01(\tB\t\xc2\xf3\x18\x05\b\x01\x18\x80 R\tworkspaceB\n" +
 	"\n" +
-	"\b_wait_ms\"\x85\x02\n" +
+	"\b_wait_ms\"\xa1\x02\n" +
 	"\x1aDescribeWorkspacesResponse\x129\n" +
 	"\n" +
 	"workspaces\x18\x01 \x03(\v2\x19.paddock.v1.WorkspaceInfoR\n" +
@@ -503,7 +512,8 @@ const file_paddock_v1_info_proto_rawDesc = "" +
 	"\x06scopes\x18\x02 \x03(\x0e2\x11.paddock.v1.ScopeR\x06scopes\x12)\n" +
 	"\x04host\x18\x03 \x01(\v2\x15.paddock.v1.HostFactsR\x04host\x12 \n" +
 	"\vunavailable\x18\x04 \x03(\tR\vunavailable\x124\n" +
-	"\bcontract\x18\x05 \x01(\v2\x18.paddock.v1.ContractInfoR\bcontract\"\xc5\x04\n" +
+	"\bcontract\x18\x05 \x01(\v2\x18.paddock.v1.ContractInfoR\bcontract\x12\x1a\n" +
+	"\bservices\x18\x1e \x03(\tR\bservices\"\xc5\x04\n" +
 	"\rWorkspaceInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +

@@ -33,6 +33,8 @@ const (
 	Scope_SCOPE_GIT         Scope = 4
 	Scope_SCOPE_BROWSER     Scope = 5
 	Scope_SCOPE_DESKTOP     Scope = 6
+	Scope_SCOPE_SERVICES    Scope = 7
+	Scope_SCOPE_DIAGNOSTICS Scope = 8
 )
 
 // Enum value maps for Scope.
@@ -45,6 +47,8 @@ var (
 		4: "SCOPE_GIT",
 		5: "SCOPE_BROWSER",
 		6: "SCOPE_DESKTOP",
+		7: "SCOPE_SERVICES",
+		8: "SCOPE_DIAGNOSTICS",
 	}
 	Scope_value = map[string]int32{
 		"SCOPE_UNSPECIFIED": 0,
@@ -54,6 +58,8 @@ var (
 		"SCOPE_GIT":         4,
 		"SCOPE_BROWSER":     5,
 		"SCOPE_DESKTOP":     6,
+		"SCOPE_SERVICES":    7,
+		"SCOPE_DIAGNOSTICS": 8,
 	}
 )
 
@@ -691,7 +697,7 @@ const file_paddock_v1_options_proto_rawDesc = "" +
 	"\x03max\x18\x03 \x01(\rR\x03max\"W\n" +
 	"\x06Result\x12'\n" +
 	"\x05audit\x18\x01 \x01(\x0e2\x11.paddock.v1.AuditR\x05audit\x12$\n" +
-	"\x04part\x18\x02 \x01(\x0e2\x10.paddock.v1.PartR\x04part*\x84\x01\n" +
+	"\x04part\x18\x02 \x01(\x0e2\x10.paddock.v1.PartR\x04part*\xaf\x01\n" +
 	"\x05Scope\x12\x15\n" +
 	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -701,7 +707,9 @@ const file_paddock_v1_options_proto_rawDesc = "" +
 	"SCOPE_EXEC\x10\x03\x12\r\n" +
 	"\tSCOPE_GIT\x10\x04\x12\x11\n" +
 	"\rSCOPE_BROWSER\x10\x05\x12\x11\n" +
-	"\rSCOPE_DESKTOP\x10\x06*u\n" +
+	"\rSCOPE_DESKTOP\x10\x06\x12\x12\n" +
+	"\x0eSCOPE_SERVICES\x10\a\x12\x15\n" +
+	"\x11SCOPE_DIAGNOSTICS\x10\b*u\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vEFFECT_READ\x10\x01\x12\x13\n" +

@@ -40,7 +40,7 @@ func TestTheToolListFitsEveryClient(t *testing.T) {
 	if byDefault, err := json.Marshal(listings(t, tool.DefaultScopes()...)); err != nil || len(byDefault) > 22_000 {
 		t.Errorf("the default tools take %d bytes: %v", len(byDefault), err)
 	}
-	all := listings(t, append(tool.DefaultScopes(), pb.Scope_SCOPE_DESKTOP)...)
+	all := listings(t, append(tool.DefaultScopes(), pb.Scope_SCOPE_DESKTOP, pb.Scope_SCOPE_SERVICES, pb.Scope_SCOPE_DIAGNOSTICS)...)
 	encoded, err := json.Marshal(all)
 	if err != nil || len(all) != len(tool.All()) || len(all) > 40 || len(encoded) > 32_000 {
 		t.Errorf("%d of %d tools in %d bytes: %v", len(all), len(tool.All()), len(encoded), err)

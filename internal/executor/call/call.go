@@ -29,7 +29,8 @@ type Call struct {
 	Scopes      []pb.Scope
 	Workspaces  []*pb.Workspace
 	Unavailable []string
-	// These two are set for a caller with a contract. Contract is its hash.
+	// These three are set for a caller with a contract. Contract is its hash, and MayReach refuses a HOST:PORT that it leaves out.
+	MayReach         func(address string) error
 	Contract         string
 	DescribeContract func() *pb.ContractInfo
 	// Remote is set for an OAuth connection.

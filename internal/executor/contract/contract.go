@@ -78,6 +78,9 @@ func (c *Contract) judgeTool(t *tool.Tool) pb.Verdict {
 	switch listed := names(c.GetAllowTools(), t.GetName()) || names(c.GetAskTools(), t.GetName()); {
 	case t.GetName() == always:
 		return policy.Allow
+	case t.GetScope() == pb.Scope_SCOPE_DIAGNOSTICS && !slices.Contains(c.GetAllowTools(), t.GetName()):
+		// No path or host of a contract binds what it shows, so a wildcard is not enough.
+		return policy.Deny
 	case !listed || binds(c.GetDenyTools()):
 		return policy.Deny
 	case binds(c.GetAskTools()):
@@ -146,7 +149,16 @@ func (c *Contract) mayPush(branch string) error {
 
 func (c *Contract) anyHost() bool { return slices.Contains(c.GetHosts(), anyHost) }
 
-// Bounds is what its jobs and pages may reach, at most.
+// MayReach refuses a HOST:PORT that is out of its bounds.
+func (c *Contract) MayReach(address string) error {
+	to, err := egress.ParseDestination(address)
+	if err != nil {
+		return err
+	}
+	return c.Bounds().Forbid(to)
+}
+
+// Bounds is what its jobs, pages and service calls may reach, at most.
 func (c *Contract) Bounds() *egress.Bounds {
 	return &egress.Bounds{
 		ID: c.Hash, Any: c.anyHost(), Allow: c.hosts,

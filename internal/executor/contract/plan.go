@@ -167,6 +167,7 @@ func pathsOf(request proto.Message) (reads, writes []string, err error) {
 		default:
 			writes = []string{r.GetPath()}
 		}
+	case *pb.CallServiceRequest: // Its path is no file's.
 	case interface{ GetPath() string }:
 		reads = []string{r.GetPath()}
 	case interface{ GetCwd() string }:

@@ -264,3 +264,20 @@ func byAge[T interface {
 }](a, b T) int {
 	return cmp.Or(a.GetCreated().AsTime().Compare(b.GetCreated().AsTime()), cmp.Compare(a.GetId(), b.GetId()))
 }
+
+// Withdraw ends every grant and request for one thing, in any workspace and for any caller.
+func (b *Book) Withdraw(kind pb.GrantKind, values ...string) {
+	about := func(s Subject) bool { return s.Kind == kind && slices.Equal(s.values[:len(values)], values) }
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, e := range b.grants {
+		if about(subjectOf(e.grant)) {
+			b.end(e)
+		}
+	}
+	for s := range b.requests {
+		if about(s) {
+			b.dropRequest(s)
+		}
+	}
+}

@@ -25,6 +25,7 @@ var keys = map[pb.GrantKind][]string{
 	pb.GrantKind_GRANT_KIND_DESKTOP:           {"app", "access"},
 	pb.GrantKind_GRANT_KIND_DESKTOP_SCREEN:    {},
 	pb.GrantKind_GRANT_KIND_DESKTOP_CLIPBOARD: {"access"},
+	pb.GrantKind_GRANT_KIND_SERVICE:           {"service"},
 }
 
 const (

@@ -60,6 +60,11 @@ func Mask(text string) string {
 			text = r.mask(text)
 		}
 	}
+	return MaskTokens(text)
+}
+
+// MaskTokens replaces only what Find finds.
+func MaskTokens(text string) string {
 	if len(text) < shortest {
 		return text
 	}

@@ -32,6 +32,10 @@ var (
 	Requests = table[pb.ApprovalRequest]("requests")
 	// Schedules are keyed by id.
 	Schedules = table[pb.Schedule]("schedules")
+	// Services are keyed by name.
+	Services = table[pb.Service]("services")
+	// Diagnostics holds one value, under Sole, while that scope is enabled.
+	Diagnostics = table[pb.Diagnostics]("diagnostics")
 	// Notes are keyed by workspace id, a slash and their own key.
 	Notes = table[pb.Note]("notes")
 	// Clients are the registered OAuth clients, and Connections the remote callers, each keyed by id.

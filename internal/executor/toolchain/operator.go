@@ -14,12 +14,19 @@ type Operator struct {
 	Host *Host
 	// Workspaces lists the directories that jobs can write.
 	Workspaces func() []string
+	// Withheld, if set, names variables that Environ leaves out.
+	Withheld func() []string
 }
 
 // Environ is the executor's environment with the operator's usual PATH, less
 // Paddock's own settings and any entry that a job could have written.
 func (o Operator) Environ(ctx context.Context) ([]string, error) {
 	env, _, err := o.survey(ctx)
+	if o.Withheld != nil {
+		for _, name := range o.Withheld() {
+			delete(env, name)
+		}
+	}
 	return env.list(), err
 }
 

@@ -15,6 +15,7 @@ import (
 	"paddock/internal/executor/notice"
 	"paddock/internal/executor/policy"
 	"paddock/internal/executor/registry"
+	"paddock/internal/executor/service"
 	"paddock/internal/executor/site"
 	"paddock/internal/executor/toolchain"
 	"paddock/internal/fault"
@@ -35,6 +36,7 @@ type Service struct {
 	Sites    *site.Sites
 	Notices  *notice.Board
 	Grants   *grant.Book
+	Services *service.Book
 	Hostname string
 }
 
@@ -65,6 +67,9 @@ func (s Service) DescribeWorkspaces(ctx context.Context, req *pb.DescribeWorkspa
 	}
 
 	room := tool.BodyBudget(0, len(tool.JSON(reply)))
+	if slices.Contains(c.Scopes, pb.Scope_SCOPE_SERVICES) {
+		reply.Services = fit(s.Services.All(), service.Describe, &room)
+	}
 	for _, described := range reply.GetWorkspaces() {
 		notices, err := s.Notices.For(described.GetId(), c.Caller, req.GetAcknowledge())
 		if err != nil {
