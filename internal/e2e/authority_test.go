@@ -67,7 +67,7 @@ func invoke(ctx context.Context, conn *grpc.ClientConn, method protoreflect.Meth
 func TestEveryRPCOnEverySocketNeedsItsAuthority(t *testing.T) {
 	t.Parallel()
 	r := rig.AsSuiteUser(t)
-	r.SetPassphrase()
+	r.Admin("diagnostics", "enable", r.SetPassphrase())
 	r.Admin("workspace", "add", r.Workspace)
 	ctx, local, admin := t.Context(), dial(r, r.State.LocalSocket()), dial(r, r.State.AdminSocket())
 	holding := func(scopes ...pb.Scope) context.Context {

@@ -142,13 +142,18 @@ func TestEachCommandWidensOnlyWithThePassphrase(t *testing.T) {
 	o.widens(allowed, "workspace", "add", o.Mkdir("inner"))
 	o.narrows(allowed, "workspace", "remove", "inner")
 	o.widens(allowed, "workspace", "add", "--scratch", "--network", "public")
+	services := func(r *rig.Rig) string { return r.Admin("service", "list") + r.Admin("diagnostics", "show") }
+	o.widens(services, "service", "add", "api", "--url", "https://a.test", "--credential", "git")
 	for _, grant := range []string{
-		"ssh host=box.test", "network host=a.test:443", "loopback", "browser-profile", "browser-attach endpoint=127.0.0.1:9222", "git-fetch url=https://a.test/r.git",
+		"service service=api", "ssh host=box.test", "network host=a.test:443", "loopback", "browser-profile", "browser-attach endpoint=127.0.0.1:9222", "git-fetch url=https://a.test/r.git",
 		"git-push url=https://a.test/r.git branch=main commit=" + strings.Repeat("a", 40),
 	} {
 		o.widens(allowed, append([]string{"grant", "add", "--workspace", o.Workspace}, strings.Fields(grant)...)...)
 		o.narrows(allowed, "grant", "revoke", newestGrant(o.Rig))
 	}
+	o.narrows(services, "service", "remove", "api")
+	o.widens(services, "diagnostics", "enable")
+	o.narrows(services, "diagnostics", "disable")
 
 	held := func(path string) string {
 		return c.Fails("approval_required", &pb.WriteFileRequest{Path: path, Content: new("")}).ApprovalID

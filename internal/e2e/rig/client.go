@@ -230,6 +230,10 @@ type Reply struct {
 	Changed      []string `json:"changed"`
 	NotCovered   []string `json:"not_covered"`
 	Left         []string `json:"left"`
+	Status       int      `json:"status"`
+	Total        int      `json:"total"`
+	NextPage     string   `json:"next_page"`
+	Location     string   `json:"location"`
 	Unattributed bool     `json:"unattributed"`
 
 	IsError bool    `json:"-"`
