@@ -218,6 +218,8 @@ func variations(request protoreflect.Message, texts []string) (varied []proto.Me
 			values = append(values, protoreflect.ValueOfBool(true))
 		case field.Kind() == protoreflect.Int32Kind:
 			values = append(values, protoreflect.ValueOfInt32(math.MaxInt32))
+		case field.Kind() == protoreflect.Sint32Kind:
+			values = append(values, protoreflect.ValueOfInt32(math.MinInt32))
 		default:
 			values = append(values, protoreflect.ValueOfUint32(math.MaxUint32))
 		}
