@@ -137,7 +137,8 @@ func TestAServiceCallFollowsNoRedirectToAnotherOrigin(t *testing.T) {
 		case r.URL.Path == "/binary":
 			fmt.Fprint(w, "%PDF\x00\xff")
 		case to != "":
-			http.Redirect(w, r, to, http.StatusTemporaryRedirect)
+			w.Header().Set("Location", to)
+			w.WriteHeader(http.StatusTemporaryRedirect)
 		default:
 			sayOK(w, r)
 		}

@@ -110,7 +110,8 @@ func forgejoIssues(w http.ResponseWriter, r *http.Request) {
 func paperlessDocuments(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !strings.HasSuffix(r.URL.Path, "/"):
-		http.Redirect(w, r, r.URL.Path+"/?"+r.URL.RawQuery, http.StatusMovedPermanently)
+		w.Header().Set("Location", r.URL.Path+"/?"+r.URL.RawQuery)
+		w.WriteHeader(http.StatusMovedPermanently)
 	case r.URL.Query().Get("page") == "2":
 		fmt.Fprint(w, `{"count":2,"next":null,"results":[{"title":"second"}]}`)
 	default:

@@ -109,7 +109,7 @@ func (r Request) bodyFields() (names []string, err error) {
 	case strings.HasPrefix(kind, "multipart/"):
 		for parts := multipart.NewReader(strings.NewReader(r.body), params["boundary"]); ; {
 			part, err := parts.NextRawPart()
-			if err == io.EOF { //nolint:errorlint // A wrapped EOF is a body that breaks off.
+			if err == io.EOF { // A wrapped EOF is a body that breaks off.
 				return names, nil
 			} else if err != nil {
 				return nil, err
