@@ -90,6 +90,7 @@ func TestEveryRPCOnEverySocketNeedsItsAuthority(t *testing.T) {
 	widening := map[protoreflect.Name]proto.Message{
 		"SetPassphrase":        &pb.SetPassphraseRequest{NewPassphrase: []byte(rig.Passphrase)},
 		"AddWorkspace":         &pb.AddWorkspaceRequest{Scratch: true, Change: &pb.SettingsChange{Unhide: []string{".env"}}},
+		"RetainAudit":          &pb.RetainAuditRequest{Keep: durationpb.New(time.Hour)},
 		"UpdateRemoteSettings": &pb.UpdateRemoteSettingsRequest{AddRedirectHosts: []string{"client.test"}},
 		"UpdateWorkspace": &pb.UpdateWorkspaceRequest{Workspace: r.Workspace, Change: &pb.SettingsChange{
 			Limits: &pb.Limits{JobTimeout: durationpb.New(time.Hour)},
