@@ -1,5 +1,5 @@
 // Package host is the handler of host_info. It reads the computer as the operator's own user can.
-// Names and command lines come from any program, so each cell is masked and escaped. No environment is read.
+// Names and command lines come from any program, so each cell is masked and escaped. No environment is shown.
 package host
 
 import (

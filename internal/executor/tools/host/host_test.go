@@ -56,3 +56,34 @@ func TestATableIsMaskedEscapedAndCut(t *testing.T) {
 		}
 	}
 }
+
+func TestASecretArgumentIsMaskedWhole(t *testing.T) {
+	shown := func(argv ...string) string {
+		text, _ := table{{maskCommand(argv, func(text string) string { return text })}}.render("", 1000)
+		return strings.TrimSpace(text)
+	}
+	for _, argv := range [][]string{
+		{"--password=x;hunter2"}, {"--password=$hunter2"}, {"PGPASSWORD=a&hunter2"}, {"PASSWORD=two hunter2"}, {"MYSQL_PWD=hunter2"},
+		{"-password", "hunter2"}, {"--pass", "hunter2"}, {"--secret-key", "hunter2"}, {"--key=hunter2"}, {"-Ddb.password=(hunter2"},
+		{"-H", "X-Auth: hunter2"}, {"-H", "Cookie: a=b; id=hunter2"}, {"/bin/redis-cli", "-a", "hunter2"}, {"curl", "-u", "ada:a&hunter2"},
+		{"postgres://ada:a(hunter2@db/shop"},
+	} {
+		if got := shown(argv...); strings.Contains(got, "hunter2") {
+			t.Errorf("%q is shown as %q", argv, got)
+		}
+	}
+	const plain = "ls -a src --bypass x --monkey=1 --keyboard us CC=gcc http://a.test:80/b"
+	if got := shown(strings.Fields(plain)...); got != plain {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestNoVariableFollowsACommandOnMacOS(t *testing.T) {
+	argv := []string{"env", "A=1", "node", "DATABASE=x", "npm_config_a=y"}
+	if got := withoutEnvironment("darwin", argv); !slices.Equal(got, argv[:3]) {
+		t.Errorf("got %q", got)
+	}
+	if got := withoutEnvironment("linux", argv); !slices.Equal(got, argv) {
+		t.Errorf("got %q", got)
+	}
+}

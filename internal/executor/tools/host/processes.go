@@ -5,15 +5,12 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/shirou/gopsutil/v4/process"
-
-	"paddock/internal/executor/secret"
-	"paddock/internal/tool"
 )
 
 // processes lists the largest first. It calls nothing that gopsutil answers on macOS by
@@ -61,22 +58,9 @@ func processes(ctx context.Context, mask func(string) string) (table, error) {
 func commandOf(ctx context.Context, p *process.Process, own bool, mask func(string) string) string {
 	if own {
 		if argv, _ := p.CmdlineSliceWithContext(ctx); len(argv) > 0 {
-			return maskCommand(argv, mask)
+			return maskCommand(withoutEnvironment(runtime.GOOS, argv), mask)
 		}
 	}
 	name, _ := p.NameWithContext(ctx)
 	return name
-}
-
-// maskCommand masks the known secrets first, while they are whole.
-func maskCommand(argv []string, mask func(string) string) string {
-	var words secret.Words
-	var line strings.Builder
-	for _, word := range argv {
-		if line.Len() > secret.MaxBytes {
-			break
-		}
-		line.WriteString(words.Mask(mask(tool.Prefix(word, secret.MaxBytes))) + " ")
-	}
-	return strings.TrimSpace(line.String())
 }
