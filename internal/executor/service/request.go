@@ -81,15 +81,30 @@ func (r Request) judge() error {
 		return invalid("the body or its content_type is malformed: %v", err).WithHint("send JSON, or name the body's type, such as text/plain")
 	}
 	for _, name := range slices.AppendSeq(fields, maps.Keys(r.query)) {
-		// PHP reads a dot in a name as an underscore, and it and Rails read name[] as name.
-		plain, _, _ := strings.Cut(strings.ReplaceAll(strings.TrimSpace(name), ".", "_"), "[")
-		same := func(denied string) bool { return strings.EqualFold(denied, plain) || strings.EqualFold(denied, name) }
+		readings := namesOf(name)
+		same := func(denied string) bool {
+			return slices.ContainsFunc(readings, func(reading string) bool { return strings.EqualFold(denied, reading) })
+		}
 		if same(methodOverride) || slices.ContainsFunc(r.service.GetDenyParams(), same) {
 			return fault.New(fault.Denied, "the service %s denies the parameter %q", r.service.GetName(), tool.Clip(name, 80)).WithHint("leave it out")
 		}
 	}
 	return nil
 }
+
+// namesOf is what servers take a parameter's name for. PHP ends it at a NUL and reads a dot, a space or
+// an unclosed bracket as an underscore; it and Rack read name[] as name; and Rack reads [name] so too.
+func namesOf(name string) []string {
+	whole, _, _ := strings.Cut(name, "\x00")
+	whole = strings.TrimSpace(whole)
+	stem := strings.TrimLeft(whole, "[]")
+	if i := strings.IndexAny(stem, "[]"); i >= 0 {
+		stem = stem[:i]
+	}
+	return []string{name, stem, underscores.Replace(stem), underscores.Replace(whole)}
+}
+
+var underscores = strings.NewReplacer(".", "_", " ", "_", "[", "_")
 
 // bodyFields names what a server may take from the body as if it stood in the query.
 func (r Request) bodyFields() (names []string, err error) {
@@ -113,6 +128,10 @@ func (r Request) bodyFields() (names []string, err error) {
 				return names, nil
 			} else if err != nil {
 				return nil, err
+			}
+			// A lenient server finds a name where FormName finds none, or takes another of two.
+			if kind == "multipart/form-data" && part.FormName() == "" || len(part.Header.Values("Content-Disposition")) > 1 {
+				return nil, errors.New("a part does not have exactly one name")
 			}
 			names = append(names, part.FormName())
 		}

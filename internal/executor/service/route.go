@@ -2,6 +2,7 @@ package service
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -31,6 +32,7 @@ func defineRoutes(s *pb.Service) error {
 	if s.Methods = slices.Compact(slices.Sorted(slices.Values(s.GetMethods()))); len(s.GetAllow()) == 0 {
 		s.Allow = []*pb.Route{{Pattern: "/**"}}
 	}
+	s.DenyParams = strings.FieldsFunc(strings.Join(s.GetDenyParams(), ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	if len(s.GetAllow())+len(s.GetDeny())+len(s.GetDenyParams()) > maxRoutes {
 		return fault.New(fault.TooLarge, "a service has at most %d routes and parameters", maxRoutes).WithHint("* and ** cover many paths at once")
 	}
@@ -41,13 +43,47 @@ func defineRoutes(s *pb.Service) error {
 				WithHint("write a path under the base URL, with no query, such as '/repos/*/*/issues/**' or 'POST /items'")
 		}
 		route.Pattern = pattern.bare()
+		if err := checkIntent(route.GetPattern()); err != nil {
+			return err
+		}
 	}
+	denyUnderBase(s)
 	for _, route := range s.GetAllow() {
 		if m := route.GetMethod(); m != anyMethod && !hasMethod(s, m) {
 			return invalid("the route %q has a method that the service lacks", route.Text()).WithHint("add --methods %s,%s", pb.Verbs(s.GetMethods()), m.Verb())
 		}
 	}
 	return nil
+}
+
+var (
+	placeholder  = regexp.MustCompile(`\{[^,{}]*\}|/:\w|/<[^/]*>`)
+	alternatives = regexp.MustCompile(`\{.*\}`)
+	list         = regexp.MustCompile(`[, ]/`)
+)
+
+// checkIntent refuses a pattern that would be taken literally where that cannot be meant, and so would deny nothing.
+func checkIntent(pattern string) error {
+	switch {
+	case placeholder.MatchString(pattern):
+		return invalid("the route %q has a placeholder", pattern).WithHint("write * for any one segment, as in '/users/*/tokens'")
+	case list.MatchString(alternatives.ReplaceAllString(pattern, "*")):
+		return invalid("the route %q is a list", pattern).WithHint("repeat --allow or --deny for each route")
+	}
+	return nil
+}
+
+// denyUnderBase makes a deny route hold that repeats the base URL's path, as an API's documentation writes it.
+func denyUnderBase(s *pb.Service) {
+	b, err := parseBase(s.GetUrl())
+	if err != nil || b.url.Path == "" {
+		return
+	}
+	for _, route := range s.GetDeny() {
+		if rest, found := strings.CutPrefix(fold(route.GetPattern()), fold(b.url.Path)+"/"); found {
+			s.Deny = append(s.Deny, &pb.Route{Method: route.GetMethod(), Pattern: "/" + rest})
+		}
+	}
 }
 
 // bare is the path with no slash at its end, which makes no difference to a route.
@@ -88,12 +124,12 @@ func Judge(s *pb.Service, method pb.HttpMethod, p Path) error {
 }
 
 // readingsOf is all that a deny route is tried on: the path and each path above it, folded, and each
-// also without a suffix such as .json, which many frameworks take for a format.
+// also without a suffix such as .json, which many frameworks take for a format, or :cancel, which names an action.
 func readingsOf(p Path) []string {
 	readings, above := []string{"/"}, ""
 	for segment := range strings.SplitSeq(fold(p.bare())[1:], "/") {
 		for i := 1; i < len(segment); i++ {
-			if segment[i] == '.' {
+			if segment[i] == '.' || segment[i] == ':' {
 				readings = append(readings, above+"/"+segment[:i])
 			}
 		}

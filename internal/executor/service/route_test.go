@@ -143,6 +143,30 @@ func TestMethodsRoutesAndParameters(t *testing.T) {
 	}
 }
 
+func TestADenyListHoldsAsItWasMeant(t *testing.T) {
+	s := define(t, &pb.Service{
+		Methods: []pb.HttpMethod{get, post}, Deny: []*pb.Route{{Pattern: "/v1/keys"}, {Pattern: "/jobs/7"}, {Pattern: "/a{/b,/c}"}},
+		DenyParams: []string{"sudo", " role", "run_as"},
+	})
+	for _, path := range []string{"/keys/1", "/v1/keys", "/jobs/7:cancel", "/a/c", "/?role=1", "/?sudo%00x=1", "/?[sudo]=1", "/?run+as=1", "/?run[as=1"} {
+		if _, err := NewRequest(s, &pb.CallServiceRequest{Path: path}); !fault.Is(err, fault.Denied) {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	for _, disposition := range []string{"attachment; name=sudo", "form-data; name=a; name=sudo", "form-data; name=a\r\nContent-Disposition: form-data; name=sudo"} {
+		body := "--b\r\nContent-Disposition: " + disposition + "\r\n\r\nx\r\n--b--\r\n"
+		if _, err := NewRequest(s, &pb.CallServiceRequest{Path: "/", Method: post, Body: body, ContentType: "multipart/form-data; boundary=b"}); err == nil {
+			t.Errorf("%q is sent", disposition)
+		}
+	}
+	for _, pattern := range []string{"/users/{id}/tokens", "/users/:id", "/users/<id>", "/a,/b", "/a, /b", "/a /b"} {
+		s.Deny = []*pb.Route{{Pattern: pattern}}
+		if _, err := Define(s, time.Now()); !fault.Is(err, fault.InvalidArgument) || !strings.Contains(err.Error(), pattern) {
+			t.Errorf("%s: %v", pattern, err)
+		}
+	}
+}
+
 func TestARedirectStaysWithinTheService(t *testing.T) {
 	r, err := NewRequest(define(t, &pb.Service{Deny: []*pb.Route{{Pattern: "/admin"}}}), &pb.CallServiceRequest{Path: "/a"})
 	if err != nil {
