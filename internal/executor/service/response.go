@@ -4,12 +4,17 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"mime"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"paddock/internal/pb"
 	"paddock/internal/tool"
@@ -45,15 +50,33 @@ func (got response) reply(r Request, mask func(string) string) *pb.CallServiceRe
 	if root := r.base.url.Path; got.status == http.StatusNotFound && root != "" && strings.HasPrefix(string(r.path), root+"/") {
 		reply.Note = "the base URL already ends with " + root + ", so path can leave that out"
 	}
+	text := got.text()
 	switch reply.Size = uint32(len(got.body)); {
 	case got.tooLarge:
 		reply.Size, reply.Note = 0, fmt.Sprintf("the response is over %d MiB, and is not shown; ask for a smaller page", maxResponseBytes>>20)
-	case bytes.IndexByte(got.body, 0) >= 0, !utf8.Valid(got.body) && !strings.HasPrefix(reply.GetContentType(), "text/"):
+	case bytes.IndexByte(text, 0) >= 0, !utf8.Valid(text) && !strings.HasPrefix(reply.GetContentType(), "text/"):
 		reply.Note = "the response is not text, and is not shown"
 	default:
-		reply.Body = mask(strings.ToValidUTF8(string(got.body), "\uFFFD"))
+		reply.Body = mask(strings.ToValidUTF8(string(text), "\uFFFD"))
 	}
 	return reply
+}
+
+// text decodes the body by its charset. What reads as UTF-8 is left so, since servers often name Latin-1 by default.
+func (got response) text() []byte {
+	if got.tooLarge || utf8.Valid(got.body) && bytes.IndexByte(got.body, 0) < 0 {
+		return got.body
+	}
+	_, params, _ := mime.ParseMediaType(got.header.Get("Content-Type"))
+	named, err := htmlindex.Get(params["charset"])
+	if err != nil || named == unicode.UTF8 {
+		return got.body
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(named.NewDecoder()), got.body)
+	if err != nil {
+		return got.body
+	}
+	return text
 }
 
 // paging finds a list's next page and its length: in the body for Paperless-ngx, and else in the headers that Forgejo and many others send.
