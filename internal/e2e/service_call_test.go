@@ -66,6 +66,20 @@ func TestAServiceCallNeedsAGrantAndKeepsToItsRoutes(t *testing.T) {
 	wantIn(t, s.Admin("diagnostics", "show"), "disabled")
 }
 
+func TestAReadOnlyWorkspaceOnlyReadsAService(t *testing.T) {
+	t.Parallel()
+	s := newServiceRig(t)
+	a := startAPI(t, sayOK, "Bearer "+s.token)
+	s.add("api", a.URL, "--methods", "GET,POST")
+	s.Admin("workspace", "set", s.Workspace, "--read-only")
+	wantIn(t, s.Fails("denied", servicePost("api", "/items", "{}")).Hint, "--read-only=false")
+	s.grant("api")
+	s.Fails("denied", servicePost("api", "/items", "{}"))
+	s.OK(serviceGet("api", "/items"))
+	s.OK(&pb.CallServiceRequest{Service: "api", Path: "/items", Method: pb.HttpMethod_HTTP_METHOD_HEAD})
+	wantEqual(t, a.asked(), "GET /items; HEAD /items")
+}
+
 func TestAServicesCredentialIsInNoReplyOrJob(t *testing.T) {
 	t.Parallel()
 	s := newServiceRig(t)

@@ -47,6 +47,10 @@ func (s Service) CallService(ctx context.Context, req *pb.CallServiceRequest) (*
 	if err != nil {
 		return nil, err
 	}
+	if ws := c.Workspace; ws.GetSettings().GetReadOnly() && !request.Reads() {
+		return nil, fault.New(fault.Denied, "the workspace %s is read-only, so a service takes only GET and HEAD from it", ws.GetName()).
+			WithHint("the operator can lift that with %s", fault.Command("adminctl", "workspace", "set", ws.GetPath(), "--read-only=false"))
+	}
 	from, err := parseCursor(req.GetCursor(), request)
 	if err != nil {
 		return nil, err
