@@ -72,7 +72,7 @@ func (c *cli) root() *cobra.Command {
 		c.workspaceCommand(), c.grantCommand(), c.requestsCommand(), c.approveCommand(), c.denyCommand(),
 		c.jobCommand(), c.scheduleCommand(), c.changesCommand(), c.undoCommand(), c.auditCommand(), c.contractCommand(), c.proofCommand(),
 		c.browserCommand(), c.passphraseCommand(),
-		c.connectCommand(), c.clientCommand(), c.gatewayCommand(), c.installCommand(), c.uninstallCommand(),
+		c.connectCommand(), c.clientCommand(), c.gatewayCommand(), c.relayCommand(), c.installCommand(), c.uninstallCommand(),
 		c.killCommand(), c.resumeCommand(), c.demoCommand(), c.setupCommand(),
 	)
 	root.Version = version.Name

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"paddock/internal/adminctl/display"
+	"paddock/internal/device"
 	"paddock/internal/fault"
 	"paddock/internal/ingress"
 	"paddock/internal/pb"
@@ -63,6 +64,9 @@ func (c *cli) connect(ctx context.Context, request *pb.CreatePairingRequest) (er
 		return err
 	}
 	gateway, running := ingress.Gateway{Options: options.Options}, ingress.Running(c.executor.State)
+	if pairing, err := device.Load(c.executor.State); err == nil && gateway.PublicURL == "" {
+		gateway.PublicURL = pairing.URL
+	}
 	for _, g := range running {
 		if !gateway.Listening || g.PublicURL != "" {
 			gateway = g
@@ -84,7 +88,7 @@ func (c *cli) connect(ctx context.Context, request *pb.CreatePairingRequest) (er
 	c.out.line("It works once, until %s. `adminctl client revoke %s` takes it back, before or after.",
 		reply.GetExpires().AsTime().Local().Format(time.TimeOnly), reply.GetConnection().GetId())
 	if gateway.PublicURL == "" {
-		c.out.line("Only clients on this computer can reach that URL. ChatGPT and Claude need a reverse proxy, and its address in --public-url.")
+		c.out.line("Only clients on this computer can reach that URL. ChatGPT and Claude need `adminctl relay pair`, or a reverse proxy and its address in --public-url.")
 	}
 	return nil
 }

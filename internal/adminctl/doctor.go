@@ -18,7 +18,7 @@ import (
 func (c *cli) doctorCommand() *cobra.Command {
 	return command("doctor", "Probe the installation and the real sandbox, and give a remedy for each fault", "adminctl doctor",
 		func(ctx context.Context, _ []string) error {
-			checks := slices.Concat([]*pb.Check{checkPrograms()}, c.checkExecutor(ctx), c.checkGateways(ctx), c.checkDesktop(ctx))
+			checks := slices.Concat([]*pb.Check{checkPrograms()}, c.checkExecutor(ctx), c.checkRelay(), c.checkGateways(ctx), c.checkDesktop(ctx))
 			if c.json {
 				c.out.json(array(checks))
 			} else {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"paddock/internal/adminctl/install"
+	"paddock/internal/device"
 	"paddock/internal/fault"
 	"paddock/internal/ingress"
 	"paddock/internal/paths"
@@ -29,9 +30,9 @@ func (c *cli) checkGateways(ctx context.Context) (checks []*pb.Check) {
 		if !g.Listening {
 			check.Health, check.Detail = pb.Health_HEALTH_WARNING, fmt.Sprintf("process %d does not listen on %s", g.PID, g.Listen)
 			check.Remedy = "if the kill switch is thrown, run `adminctl resume`"
-		} else if err := probeGateway(ctx, g); err != nil {
+		} else if err := c.probeGateway(ctx, g); err != nil {
 			check = failed("gateway", err)
-		} else if g.PublicURL != "" && len(g.TrustedProxies) == 0 {
+		} else if g.PublicURL != "" && !g.Relayed && len(g.TrustedProxies) == 0 {
 			check.Health, check.Detail = pb.Health_HEALTH_WARNING, check.GetDetail()+", and every visitor has the proxy's address"
 			check.Remedy = "start it with --trusted-proxy 127.0.0.1, or your proxy's address, so that limits tell visitors apart"
 		}
@@ -40,7 +41,11 @@ func (c *cli) checkGateways(ctx context.Context) (checks []*pb.Check) {
 	return checks
 }
 
-func probeGateway(ctx context.Context, g ingress.Gateway) error {
+func (c *cli) probeGateway(ctx context.Context, g ingress.Gateway) error {
+	transport := http.DefaultTransport
+	if pairing, err := device.Load(c.executor.State); err == nil && g.Relayed {
+		transport = pairing.Transport()
+	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	for _, step := range []struct {
@@ -57,7 +62,7 @@ func probeGateway(ctx context.Context, g ingress.Gateway) error {
 			return err
 		}
 		request.Header.Set("User-Agent", ingress.DoctorAgent)
-		response, err := http.DefaultTransport.RoundTrip(request)
+		response, err := transport.RoundTrip(request)
 		if err != nil {
 			return fault.New(fault.Unavailable, "%s cannot be reached from here: %v", g.Issuer(), err).
 				WithHint("check that the reverse proxy or tunnel runs, that the name leads to it, and that its certificate is valid")

@@ -36,7 +36,7 @@ type command struct {
 var purposes = map[string]string{
 	"release_file": "put a quarantined file back", "add_grant": "add a grant", "approve": "approve a request", "unlock": "unlock the console",
 	"create_pairing": "connect a remote client", "take_terminal": "type in a job's terminal", "resume_schedule": "resume a schedule",
-	"login_browser": "open the browser that keeps your logins",
+	"login_browser": "open the browser that keeps your logins", "pair_relay": "pair with a relay",
 }
 
 var commandsByMethod = sync.OnceValue(func() map[string]command {

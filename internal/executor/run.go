@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"paddock/internal/device"
 	"paddock/internal/executor/auth"
 	"paddock/internal/fault"
 	"paddock/internal/local"
@@ -170,6 +171,9 @@ func (e *executor) resetPassphrase() error {
 		return err
 	}
 	if err := e.writeOnKill(""); err != nil {
+		return err
+	}
+	if err := device.Forget(e.state); err != nil {
 		return err
 	}
 	e.issuer.RevokeAll(fault.New(fault.Denied, "the passphrase was reset"))

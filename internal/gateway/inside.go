@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"log"
 	"log/slog"
 	"net"
@@ -63,6 +65,7 @@ func serveInside(ctx context.Context, args []string) error {
 	// As in the stdio gateway, one thread spares each call its wake-ups. The executor does the work.
 	runtime.GOMAXPROCS(1)
 	busy := heap.Tune()
+	logger := log.New(os.Stderr, paths.Gateway+": ", 0)
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			defer busy()
@@ -71,7 +74,14 @@ func serveInside(ctx context.Context, args []string) error {
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: 30 * time.Second,
 		// Longer than a proxy keeps its idle connections, so that it is the one to close them.
 		IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 32 << 10,
-		ErrorLog: log.New(os.Stderr, paths.Gateway+": ", 0),
+		ErrorLog: log.New(withoutHandshakes{os.Stderr}, logger.Prefix(), 0),
+	}
+	if o.Options.Relayed {
+		relayed, err := listenThroughRelay(ctx, others, o.Instance, logger)
+		if err != nil {
+			return err
+		}
+		go server.Serve(relayed) //nolint:errcheck // It ends only with the server.
 	}
 	hostGone := make(chan struct{})
 	go func() {
@@ -86,6 +96,16 @@ func serveInside(ctx context.Context, args []string) error {
 	defer cancel()
 	_ = server.Shutdown(last) // Exiting cuts what is left.
 	return nil
+}
+
+// withoutHandshakes drops the line that net/http logs for each stranger whose TLS fails.
+type withoutHandshakes struct{ io.Writer }
+
+func (w withoutHandshakes) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("TLS handshake error")) {
+		return len(line), nil
+	}
+	return w.Writer.Write(line)
 }
 
 // lineListener accepts what the host has accepted.

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"paddock/internal/device"
 	"paddock/internal/fault"
 	"paddock/internal/gateway/handover"
 	"paddock/internal/ingress"
@@ -35,6 +36,10 @@ type host struct {
 	latch    *latch.Latch
 	record   *ingress.Record
 	log      *log.Logger
+	// options are as given, and settled. The record has those in force.
+	options ingress.Options
+	// seen is the pairing with a relay when the record was claimed.
+	seen device.Pairing
 }
 
 func serve(ctx context.Context, options ingress.Options) (err error) {
@@ -60,16 +65,32 @@ func serve(ctx context.Context, options ingress.Options) (err error) {
 		options.Listen = free.Addr().(*net.TCPAddr).AddrPort()
 		free.Close()
 	}
+	h.options = options
+	for ctx.Err() == nil && err == nil {
+		err = h.servePairing(ctx)
+	}
+	return err
+}
+
+// servePairing serves until ctx ends, or the operator pairs with a relay or unpairs, which changes the gateway's URL.
+func (h *host) servePairing(ctx context.Context) (err error) {
+	pairing, release := h.claimPairing()
+	defer release()
+	options := h.options
+	if pairing.Paired() {
+		// Headers come straight from the visitor, with no proxy to vouch for them.
+		options.PublicURL, options.Relayed, options.TrustedProxies = pairing.URL, true, nil
+	}
 	if h.record, err = ingress.Claim(h.executor.State, options); err != nil {
 		return cannotListen(options, err)
 	}
 	defer func() { err = errors.Join(err, h.record.Release()) }()
 
-	for ctx.Err() == nil {
+	for ctx.Err() == nil && !h.repaired() {
 		if h.latch.Thrown() {
 			h.log.Print("the kill switch is thrown, so nothing listens until `adminctl resume`")
 			h.await(ctx, nil, false)
-		} else if err := h.run(ctx); err != nil && ctx.Err() == nil {
+		} else if err := h.run(ctx, pairing); err != nil && ctx.Err() == nil {
 			return err
 		}
 	}
@@ -92,9 +113,9 @@ func cannotListen(options ingress.Options, err error) error {
 	return fault.New(fault.Unavailable, "cannot listen on %s: %v", options.Listen, err).WithHint("give --listen an address of this machine, with a port above 1023")
 }
 
-// await returns when the latch is as wanted, or when ctx or ended ends.
+// await returns when the latch is as wanted, the pairing changes, or ctx or ended ends.
 func (h *host) await(ctx context.Context, ended <-chan struct{}, thrown bool) {
-	for h.latch.Thrown() != thrown {
+	for h.latch.Thrown() != thrown && !h.repaired() {
 		select {
 		case <-ctx.Done():
 			return
@@ -105,13 +126,15 @@ func (h *host) await(ctx context.Context, ended <-chan struct{}, thrown bool) {
 	}
 }
 
-// run serves until ctx ends, the latch is thrown or the confined half exits. It fails only if that never came to serve.
-func (h *host) run(ctx context.Context) error {
+// run serves until ctx ends, the latch is thrown, the pairing changes or the confined half exits. It fails only if that never came to serve.
+func (h *host) run(ctx context.Context, pairing device.Pairing) error {
 	listener, err := listen(h.record.Options)
 	if err != nil {
 		return err
 	}
+	up := &uplink{state: h.executor.State, pairing: pairing}
 	closeListener := sync.OnceFunc(func() {
+		up.cut()
 		listener.Close()
 		_ = h.record.SetListening(false) // The kill switch ends a gateway that seems to listen on.
 	})
@@ -137,8 +160,10 @@ func (h *host) run(ctx context.Context) error {
 			return conn.(*net.UnixConn), nil
 		case kind == handover.Desktop:
 			return h.connectDesktop()
+		case kind == handover.Uplink:
+			return up.line(ctx)
 		case kind != handover.Visitor:
-			return nil, fault.New(fault.Denied, "the gateway may not ask for that")
+			return nil, errNotOffered
 		case !serving.Swap(true):
 			removeCanaries()
 			if err := h.record.SetListening(true); err != nil {
@@ -153,7 +178,7 @@ func (h *host) run(ctx context.Context) error {
 	}
 	h.await(ctx, inside.exited, true)
 	closeListener()
-	crashed := ctx.Err() == nil && !h.latch.Thrown()
+	crashed := ctx.Err() == nil && !h.latch.Thrown() && !h.repaired()
 	if err := inside.stop(); err != nil || !crashed {
 		return err
 	}

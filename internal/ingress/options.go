@@ -49,6 +49,8 @@ type Options struct {
 	// PublicURL is an origin in canonical form, or empty for the listener's own.
 	PublicURL      string         `json:"public_url,omitempty"`
 	TrustedProxies []netip.Prefix `json:"trusted_proxies,omitempty"`
+	// Relayed is no flag. It marks a running gateway whose PublicURL is its name at a relay.
+	Relayed bool `json:"relayed,omitempty"`
 }
 
 // Flags is a flag set, of the standard library or of pflag.
@@ -70,7 +72,12 @@ func (o *Options) Bind(flags Flags) {
 		}
 		return err
 	})
-	flags.Func("trusted-proxy", "believe X-Forwarded-For from the addresses or ranges in `LIST`", func(list string) error {
+	flags.Func("trusted-proxy", "believe X-Forwarded-For from the addresses or ranges in `LIST`", AppendRanges(&o.TrustedProxies))
+}
+
+// AppendRanges parses a flag that lists addresses and ranges.
+func AppendRanges(ranges *[]netip.Prefix) func(string) error {
+	return func(list string) error {
 		for text := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
 			prefix, err := netip.ParsePrefix(text)
 			if address, notOne := netip.ParseAddr(text); notOne == nil {
@@ -79,10 +86,10 @@ func (o *Options) Bind(flags Flags) {
 			if err != nil {
 				return fault.New(fault.InvalidArgument, "%q is neither an address nor a range, such as 127.0.0.1 or 10.0.0.0/8", text)
 			}
-			o.TrustedProxies = append(o.TrustedProxies, prefix)
+			*ranges = append(*ranges, prefix)
 		}
 		return nil
-	})
+	}
 }
 
 // Args is the inverse of Bind.

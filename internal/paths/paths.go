@@ -106,6 +106,12 @@ func (s State) Gateways() string { return s.join("gateways") }
 // GatewayOptions remembers how the gateway was installed.
 func (s State) GatewayOptions() string { return s.join("gateway.json") }
 
+// Device holds this computer's pairing with a relay, and the keys of its name there.
+func (s State) Device() string { return s.join("device") }
+
+// Relay is the default state of a relay that runs here.
+func (s State) Relay() string { return s.join("relay") }
+
 // OnKill is the operator's command for removing ingress. It is a file, so that the kill switch needs no executor.
 func (s State) OnKill() string { return s.join("on-kill") }
 

@@ -4134,7 +4134,7 @@ var File_paddock_v1_admin_proto protoreflect.FileDescriptor
 const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/admin.proto\x12\n" +
-	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x18paddock/v1/browser.proto\x1a\x19paddock/v1/contract.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x18paddock/v1/history.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x16paddock/v1/proof.proto\x1a\x19paddock/v1/schedule.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
+	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x18paddock/v1/browser.proto\x1a\x19paddock/v1/contract.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x18paddock/v1/history.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x16paddock/v1/proof.proto\x1a\x16paddock/v1/relay.proto\x1a\x19paddock/v1/schedule.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
 	"\x10GetStatusRequest\"\x9d\x04\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x10\n" +
@@ -4417,7 +4417,7 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tHEALTH_OK\x10\x01\x12\x12\n" +
 	"\x0eHEALTH_WARNING\x10\x02\x12\x11\n" +
-	"\rHEALTH_FAILED\x10\x032\xb3\x1d\n" +
+	"\rHEALTH_FAILED\x10\x032\xd9\x1e\n" +
 	"\fAdminService\x12N\n" +
 	"\tGetStatus\x12\x1c.paddock.v1.GetStatusRequest\x1a\x1d.paddock.v1.GetStatusResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
 	"\bDiagnose\x12\x1b.paddock.v1.DiagnoseRequest\x1a\x1c.paddock.v1.DiagnoseResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
@@ -4444,7 +4444,9 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\x0fListConnections\x12\".paddock.v1.ListConnectionsRequest\x1a#.paddock.v1.ListConnectionsResponse\"\x04\xc8\xf3\x18\x01\x12c\n" +
 	"\x10RevokeConnection\x12#.paddock.v1.RevokeConnectionRequest\x1a$.paddock.v1.RevokeConnectionResponse\"\x04\xc8\xf3\x18\x02\x12f\n" +
 	"\x11GetRemoteSettings\x12$.paddock.v1.GetRemoteSettingsRequest\x1a%.paddock.v1.GetRemoteSettingsResponse\"\x04\xc8\xf3\x18\x01\x12o\n" +
-	"\x14UpdateRemoteSettings\x12'.paddock.v1.UpdateRemoteSettingsRequest\x1a(.paddock.v1.UpdateRemoteSettingsResponse\"\x04\xc8\xf3\x18\x04\x12E\n" +
+	"\x14UpdateRemoteSettings\x12'.paddock.v1.UpdateRemoteSettingsRequest\x1a(.paddock.v1.UpdateRemoteSettingsResponse\"\x04\xc8\xf3\x18\x04\x12N\n" +
+	"\tPairRelay\x12\x1c.paddock.v1.PairRelayRequest\x1a\x1d.paddock.v1.PairRelayResponse\"\x04\xc8\xf3\x18\x03\x12T\n" +
+	"\vUnpairRelay\x12\x1e.paddock.v1.UnpairRelayRequest\x1a\x1f.paddock.v1.UnpairRelayResponse\"\x04\xc8\xf3\x18\x02\x12E\n" +
 	"\x06Unlock\x12\x19.paddock.v1.UnlockRequest\x1a\x1a.paddock.v1.UnlockResponse\"\x04\xc8\xf3\x18\x03\x12T\n" +
 	"\vGetActivity\x12\x1e.paddock.v1.GetActivityRequest\x1a\x1f.paddock.v1.GetActivityResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
 	"\vListAllJobs\x12\x1e.paddock.v1.ListAllJobsRequest\x1a\x1f.paddock.v1.ListAllJobsResponse\"\x04\xc8\xf3\x18\x01\x12Q\n" +
@@ -4579,19 +4581,23 @@ var file_paddock_v1_admin_proto_goTypes = []any{
 	(*AuditFilter)(nil),                  // 96: paddock.v1.AuditFilter
 	(*AuditEntry)(nil),                   // 97: paddock.v1.AuditEntry
 	(*LoginBrowserRequest)(nil),          // 98: paddock.v1.LoginBrowserRequest
-	(*ReadChangesRequest)(nil),           // 99: paddock.v1.ReadChangesRequest
-	(*UndoAnyChangeRequest)(nil),         // 100: paddock.v1.UndoAnyChangeRequest
-	(*ExamineContractRequest)(nil),       // 101: paddock.v1.ExamineContractRequest
-	(*CreateProofRequest)(nil),           // 102: paddock.v1.CreateProofRequest
-	(*GetProofKeyRequest)(nil),           // 103: paddock.v1.GetProofKeyRequest
-	(*RetainAuditRequest)(nil),           // 104: paddock.v1.RetainAuditRequest
-	(*LoginBrowserResponse)(nil),         // 105: paddock.v1.LoginBrowserResponse
-	(*ReadChangesResponse)(nil),          // 106: paddock.v1.ReadChangesResponse
-	(*UndoAnyChangeResponse)(nil),        // 107: paddock.v1.UndoAnyChangeResponse
-	(*ExamineContractResponse)(nil),      // 108: paddock.v1.ExamineContractResponse
-	(*CreateProofResponse)(nil),          // 109: paddock.v1.CreateProofResponse
-	(*GetProofKeyResponse)(nil),          // 110: paddock.v1.GetProofKeyResponse
-	(*RetainAuditResponse)(nil),          // 111: paddock.v1.RetainAuditResponse
+	(*PairRelayRequest)(nil),             // 99: paddock.v1.PairRelayRequest
+	(*UnpairRelayRequest)(nil),           // 100: paddock.v1.UnpairRelayRequest
+	(*ReadChangesRequest)(nil),           // 101: paddock.v1.ReadChangesRequest
+	(*UndoAnyChangeRequest)(nil),         // 102: paddock.v1.UndoAnyChangeRequest
+	(*ExamineContractRequest)(nil),       // 103: paddock.v1.ExamineContractRequest
+	(*CreateProofRequest)(nil),           // 104: paddock.v1.CreateProofRequest
+	(*GetProofKeyRequest)(nil),           // 105: paddock.v1.GetProofKeyRequest
+	(*RetainAuditRequest)(nil),           // 106: paddock.v1.RetainAuditRequest
+	(*LoginBrowserResponse)(nil),         // 107: paddock.v1.LoginBrowserResponse
+	(*PairRelayResponse)(nil),            // 108: paddock.v1.PairRelayResponse
+	(*UnpairRelayResponse)(nil),          // 109: paddock.v1.UnpairRelayResponse
+	(*ReadChangesResponse)(nil),          // 110: paddock.v1.ReadChangesResponse
+	(*UndoAnyChangeResponse)(nil),        // 111: paddock.v1.UndoAnyChangeResponse
+	(*ExamineContractResponse)(nil),      // 112: paddock.v1.ExamineContractResponse
+	(*CreateProofResponse)(nil),          // 113: paddock.v1.CreateProofResponse
+	(*GetProofKeyResponse)(nil),          // 114: paddock.v1.GetProofKeyResponse
+	(*RetainAuditResponse)(nil),          // 115: paddock.v1.RetainAuditResponse
 }
 var file_paddock_v1_admin_proto_depIdxs = []int32{
 	77,  // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
@@ -4669,69 +4675,73 @@ var file_paddock_v1_admin_proto_depIdxs = []int32{
 	45,  // 72: paddock.v1.AdminService.RevokeConnection:input_type -> paddock.v1.RevokeConnectionRequest
 	47,  // 73: paddock.v1.AdminService.GetRemoteSettings:input_type -> paddock.v1.GetRemoteSettingsRequest
 	49,  // 74: paddock.v1.AdminService.UpdateRemoteSettings:input_type -> paddock.v1.UpdateRemoteSettingsRequest
-	51,  // 75: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
-	53,  // 76: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
-	56,  // 77: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
-	58,  // 78: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
-	60,  // 79: paddock.v1.AdminService.WatchTerminal:input_type -> paddock.v1.WatchTerminalRequest
-	62,  // 80: paddock.v1.AdminService.TakeTerminal:input_type -> paddock.v1.TakeTerminalRequest
-	64,  // 81: paddock.v1.AdminService.UseTerminal:input_type -> paddock.v1.UseTerminalRequest
-	66,  // 82: paddock.v1.AdminService.ListSchedules:input_type -> paddock.v1.ListSchedulesRequest
-	68,  // 83: paddock.v1.AdminService.RemoveSchedule:input_type -> paddock.v1.RemoveScheduleRequest
-	70,  // 84: paddock.v1.AdminService.ResumeSchedule:input_type -> paddock.v1.ResumeScheduleRequest
-	99,  // 85: paddock.v1.AdminService.ReadChanges:input_type -> paddock.v1.ReadChangesRequest
-	100, // 86: paddock.v1.AdminService.UndoAnyChange:input_type -> paddock.v1.UndoAnyChangeRequest
-	101, // 87: paddock.v1.AdminService.ExamineContract:input_type -> paddock.v1.ExamineContractRequest
-	102, // 88: paddock.v1.AdminService.CreateProof:input_type -> paddock.v1.CreateProofRequest
-	103, // 89: paddock.v1.AdminService.GetProofKey:input_type -> paddock.v1.GetProofKeyRequest
-	104, // 90: paddock.v1.AdminService.RetainAudit:input_type -> paddock.v1.RetainAuditRequest
-	72,  // 91: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
-	74,  // 92: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
-	2,   // 93: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
-	4,   // 94: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
-	7,   // 95: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
-	9,   // 96: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
-	11,  // 97: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
-	13,  // 98: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
-	16,  // 99: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
-	18,  // 100: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
-	20,  // 101: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
-	22,  // 102: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
-	24,  // 103: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
-	26,  // 104: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
-	28,  // 105: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
-	105, // 106: paddock.v1.AdminService.LoginBrowser:output_type -> paddock.v1.LoginBrowserResponse
-	30,  // 107: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
-	32,  // 108: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
-	34,  // 109: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
-	36,  // 110: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
-	38,  // 111: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
-	40,  // 112: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
-	42,  // 113: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
-	44,  // 114: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
-	46,  // 115: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
-	48,  // 116: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
-	50,  // 117: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
-	52,  // 118: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
-	54,  // 119: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
-	57,  // 120: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
-	59,  // 121: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
-	61,  // 122: paddock.v1.AdminService.WatchTerminal:output_type -> paddock.v1.WatchTerminalResponse
-	63,  // 123: paddock.v1.AdminService.TakeTerminal:output_type -> paddock.v1.TakeTerminalResponse
-	65,  // 124: paddock.v1.AdminService.UseTerminal:output_type -> paddock.v1.UseTerminalResponse
-	67,  // 125: paddock.v1.AdminService.ListSchedules:output_type -> paddock.v1.ListSchedulesResponse
-	69,  // 126: paddock.v1.AdminService.RemoveSchedule:output_type -> paddock.v1.RemoveScheduleResponse
-	71,  // 127: paddock.v1.AdminService.ResumeSchedule:output_type -> paddock.v1.ResumeScheduleResponse
-	106, // 128: paddock.v1.AdminService.ReadChanges:output_type -> paddock.v1.ReadChangesResponse
-	107, // 129: paddock.v1.AdminService.UndoAnyChange:output_type -> paddock.v1.UndoAnyChangeResponse
-	108, // 130: paddock.v1.AdminService.ExamineContract:output_type -> paddock.v1.ExamineContractResponse
-	109, // 131: paddock.v1.AdminService.CreateProof:output_type -> paddock.v1.CreateProofResponse
-	110, // 132: paddock.v1.AdminService.GetProofKey:output_type -> paddock.v1.GetProofKeyResponse
-	111, // 133: paddock.v1.AdminService.RetainAudit:output_type -> paddock.v1.RetainAuditResponse
-	73,  // 134: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
-	75,  // 135: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
-	93,  // [93:136] is the sub-list for method output_type
-	50,  // [50:93] is the sub-list for method input_type
+	99,  // 75: paddock.v1.AdminService.PairRelay:input_type -> paddock.v1.PairRelayRequest
+	100, // 76: paddock.v1.AdminService.UnpairRelay:input_type -> paddock.v1.UnpairRelayRequest
+	51,  // 77: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
+	53,  // 78: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
+	56,  // 79: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
+	58,  // 80: paddock.v1.AdminService.StopAnyJob:input_type -> paddock.v1.StopAnyJobRequest
+	60,  // 81: paddock.v1.AdminService.WatchTerminal:input_type -> paddock.v1.WatchTerminalRequest
+	62,  // 82: paddock.v1.AdminService.TakeTerminal:input_type -> paddock.v1.TakeTerminalRequest
+	64,  // 83: paddock.v1.AdminService.UseTerminal:input_type -> paddock.v1.UseTerminalRequest
+	66,  // 84: paddock.v1.AdminService.ListSchedules:input_type -> paddock.v1.ListSchedulesRequest
+	68,  // 85: paddock.v1.AdminService.RemoveSchedule:input_type -> paddock.v1.RemoveScheduleRequest
+	70,  // 86: paddock.v1.AdminService.ResumeSchedule:input_type -> paddock.v1.ResumeScheduleRequest
+	101, // 87: paddock.v1.AdminService.ReadChanges:input_type -> paddock.v1.ReadChangesRequest
+	102, // 88: paddock.v1.AdminService.UndoAnyChange:input_type -> paddock.v1.UndoAnyChangeRequest
+	103, // 89: paddock.v1.AdminService.ExamineContract:input_type -> paddock.v1.ExamineContractRequest
+	104, // 90: paddock.v1.AdminService.CreateProof:input_type -> paddock.v1.CreateProofRequest
+	105, // 91: paddock.v1.AdminService.GetProofKey:input_type -> paddock.v1.GetProofKeyRequest
+	106, // 92: paddock.v1.AdminService.RetainAudit:input_type -> paddock.v1.RetainAuditRequest
+	72,  // 93: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
+	74,  // 94: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
+	2,   // 95: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
+	4,   // 96: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
+	7,   // 97: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
+	9,   // 98: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
+	11,  // 99: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
+	13,  // 100: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
+	16,  // 101: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
+	18,  // 102: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
+	20,  // 103: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
+	22,  // 104: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
+	24,  // 105: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
+	26,  // 106: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
+	28,  // 107: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
+	107, // 108: paddock.v1.AdminService.LoginBrowser:output_type -> paddock.v1.LoginBrowserResponse
+	30,  // 109: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
+	32,  // 110: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
+	34,  // 111: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
+	36,  // 112: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
+	38,  // 113: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
+	40,  // 114: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
+	42,  // 115: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
+	44,  // 116: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
+	46,  // 117: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
+	48,  // 118: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
+	50,  // 119: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
+	108, // 120: paddock.v1.AdminService.PairRelay:output_type -> paddock.v1.PairRelayResponse
+	109, // 121: paddock.v1.AdminService.UnpairRelay:output_type -> paddock.v1.UnpairRelayResponse
+	52,  // 122: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
+	54,  // 123: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
+	57,  // 124: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
+	59,  // 125: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
+	61,  // 126: paddock.v1.AdminService.WatchTerminal:output_type -> paddock.v1.WatchTerminalResponse
+	63,  // 127: paddock.v1.AdminService.TakeTerminal:output_type -> paddock.v1.TakeTerminalResponse
+	65,  // 128: paddock.v1.AdminService.UseTerminal:output_type -> paddock.v1.UseTerminalResponse
+	67,  // 129: paddock.v1.AdminService.ListSchedules:output_type -> paddock.v1.ListSchedulesResponse
+	69,  // 130: paddock.v1.AdminService.RemoveSchedule:output_type -> paddock.v1.RemoveScheduleResponse
+	71,  // 131: paddock.v1.AdminService.ResumeSchedule:output_type -> paddock.v1.ResumeScheduleResponse
+	110, // 132: paddock.v1.AdminService.ReadChanges:output_type -> paddock.v1.ReadChangesResponse
+	111, // 133: paddock.v1.AdminService.UndoAnyChange:output_type -> paddock.v1.UndoAnyChangeResponse
+	112, // 134: paddock.v1.AdminService.ExamineContract:output_type -> paddock.v1.ExamineContractResponse
+	113, // 135: paddock.v1.AdminService.CreateProof:output_type -> paddock.v1.CreateProofResponse
+	114, // 136: paddock.v1.AdminService.GetProofKey:output_type -> paddock.v1.GetProofKeyResponse
+	115, // 137: paddock.v1.AdminService.RetainAudit:output_type -> paddock.v1.RetainAuditResponse
+	73,  // 138: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
+	75,  // 139: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
+	95,  // [95:140] is the sub-list for method output_type
+	50,  // [50:95] is the sub-list for method input_type
 	50,  // [50:50] is the sub-list for extension type_name
 	50,  // [50:50] is the sub-list for extension extendee
 	0,   // [0:50] is the sub-list for field type_name
@@ -4752,6 +4762,7 @@ func file_paddock_v1_admin_proto_init() {
 	file_paddock_v1_oauth_proto_init()
 	file_paddock_v1_options_proto_init()
 	file_paddock_v1_proof_proto_init()
+	file_paddock_v1_relay_proto_init()
 	file_paddock_v1_schedule_proto_init()
 	file_paddock_v1_workspace_proto_init()
 	file_paddock_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}

@@ -44,6 +44,8 @@ const (
 	AdminService_RevokeConnection_FullMethodName     = "/paddock.v1.AdminService/RevokeConnection"
 	AdminService_GetRemoteSettings_FullMethodName    = "/paddock.v1.AdminService/GetRemoteSettings"
 	AdminService_UpdateRemoteSettings_FullMethodName = "/paddock.v1.AdminService/UpdateRemoteSettings"
+	AdminService_PairRelay_FullMethodName            = "/paddock.v1.AdminService/PairRelay"
+	AdminService_UnpairRelay_FullMethodName          = "/paddock.v1.AdminService/UnpairRelay"
 	AdminService_Unlock_FullMethodName               = "/paddock.v1.AdminService/Unlock"
 	AdminService_GetActivity_FullMethodName          = "/paddock.v1.AdminService/GetActivity"
 	AdminService_ListAllJobs_FullMethodName          = "/paddock.v1.AdminService/ListAllJobs"
@@ -109,6 +111,10 @@ type AdminServiceClient interface {
 	RevokeConnection(ctx context.Context, in *RevokeConnectionRequest, opts ...grpc.CallOption) (*RevokeConnectionResponse, error)
 	GetRemoteSettings(ctx context.Context, in *GetRemoteSettingsRequest, opts ...grpc.CallOption) (*GetRemoteSettingsResponse, error)
 	UpdateRemoteSettings(ctx context.Context, in *UpdateRemoteSettingsRequest, opts ...grpc.CallOption) (*UpdateRemoteSettingsResponse, error)
+	// Trades a relay's code for this computer's credential. A running gateway then dials the relay.
+	PairRelay(ctx context.Context, in *PairRelayRequest, opts ...grpc.CallOption) (*PairRelayResponse, error)
+	// Forgets the pairing, and then tells the relay if it can.
+	UnpairRelay(ctx context.Context, in *UnpairRelayRequest, opts ...grpc.CallOption) (*UnpairRelayResponse, error)
 	// Only checks the passphrase, which each later command must still carry.
 	Unlock(ctx context.Context, in *UnlockRequest, opts ...grpc.CallOption) (*UnlockResponse, error)
 	// Says what is going on, for the console.
@@ -396,6 +402,26 @@ func (c *adminServiceClient) UpdateRemoteSettings(ctx context.Context, in *Updat
 	return out, nil
 }
 
+func (c *adminServiceClient) PairRelay(ctx context.Context, in *PairRelayRequest, opts ...grpc.CallOption) (*PairRelayResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PairRelayResponse)
+	err := c.cc.Invoke(ctx, AdminService_PairRelay_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) UnpairRelay(ctx context.Context, in *UnpairRelayRequest, opts ...grpc.CallOption) (*UnpairRelayResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UnpairRelayResponse)
+	err := c.cc.Invoke(ctx, AdminService_UnpairRelay_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) Unlock(ctx context.Context, in *UnlockRequest, opts ...grpc.CallOption) (*UnlockResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(UnlockResponse)
@@ -621,6 +647,10 @@ type AdminServiceServer interface {
 	RevokeConnection(context.Context, *RevokeConnectionRequest) (*RevokeConnectionResponse, error)
 	GetRemoteSettings(context.Context, *GetRemoteSettingsRequest) (*GetRemoteSettingsResponse, error)
 	UpdateRemoteSettings(context.Context, *UpdateRemoteSettingsRequest) (*UpdateRemoteSettingsResponse, error)
+	// Trades a relay's code for this computer's credential. A running gateway then dials the relay.
+	PairRelay(context.Context, *PairRelayRequest) (*PairRelayResponse, error)
+	// Forgets the pairing, and then tells the relay if it can.
+	UnpairRelay(context.Context, *UnpairRelayRequest) (*UnpairRelayResponse, error)
 	// Only checks the passphrase, which each later command must still carry.
 	Unlock(context.Context, *UnlockRequest) (*UnlockResponse, error)
 	// Says what is going on, for the console.
@@ -731,6 +761,12 @@ func (UnimplementedAdminServiceServer) GetRemoteSettings(context.Context, *GetRe
 }
 func (UnimplementedAdminServiceServer) UpdateRemoteSettings(context.Context, *UpdateRemoteSettingsRequest) (*UpdateRemoteSettingsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UpdateRemoteSettings not implemented")
+}
+func (UnimplementedAdminServiceServer) PairRelay(context.Context, *PairRelayRequest) (*PairRelayResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PairRelay not implemented")
+}
+func (UnimplementedAdminServiceServer) UnpairRelay(context.Context, *UnpairRelayRequest) (*UnpairRelayResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UnpairRelay not implemented")
 }
 func (UnimplementedAdminServiceServer) Unlock(context.Context, *UnlockRequest) (*UnlockResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Unlock not implemented")
@@ -1256,6 +1292,42 @@ func _AdminService_UpdateRemoteSettings_Handler(srv interface{}, ctx context.Con
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_PairRelay_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PairRelayRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).PairRelay(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_PairRelay_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).PairRelay(ctx, req.(*PairRelayRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_UnpairRelay_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UnpairRelayRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).UnpairRelay(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_UnpairRelay_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).UnpairRelay(ctx, req.(*UnpairRelayRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_Unlock_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(UnlockRequest)
 	if err := dec(in); err != nil {
@@ -1686,6 +1758,14 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "UpdateRemoteSettings",
 			Handler:    _AdminService_UpdateRemoteSettings_Handler,
+		},
+		{
+			MethodName: "PairRelay",
+			Handler:    _AdminService_PairRelay_Handler,
+		},
+		{
+			MethodName: "UnpairRelay",
+			Handler:    _AdminService_UnpairRelay_Handler,
 		},
 		{
 			MethodName: "Unlock",

@@ -50,7 +50,7 @@ func (t *Throttle) Reset() {
 func (t *Throttle) Exhausted(address netip.Addr, now time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	own := t.byAddress[network(address)]
+	own := t.byAddress[Network(address)]
 	if own == nil && len(t.byAddress) >= maxAddresses {
 		own = t.byAddress[netip.Prefix{}]
 	}
@@ -61,7 +61,7 @@ func (t *Throttle) Exhausted(address netip.Addr, now time.Time) bool {
 func (t *Throttle) Take(address netip.Addr, now time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.overall.TokensAt(now) >= 1 && t.of(network(address), now).AllowN(now, 1) && t.overall.AllowN(now, 1)
+	return t.overall.TokensAt(now) >= 1 && t.of(Network(address), now).AllowN(now, 1) && t.overall.AllowN(now, 1)
 }
 
 func (t *Throttle) of(key netip.Prefix, now time.Time) *rate.Limiter {
@@ -80,8 +80,8 @@ func (t *Throttle) of(key netip.Prefix, now time.Time) *rate.Limiter {
 	return t.byAddress[key]
 }
 
-// network is what one stranger holds: an IPv4 address, or an IPv6 /64.
-func network(address netip.Addr) netip.Prefix {
+// Network is what one stranger holds: an IPv4 address, or an IPv6 /64.
+func Network(address netip.Addr) netip.Prefix {
 	address = address.Unmap()
 	prefix, _ := address.Prefix(min(address.BitLen(), 64)) // The length fits.
 	return prefix

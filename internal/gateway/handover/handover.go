@@ -33,6 +33,20 @@ const (
 	Canary
 	// Desktop is a connection to desktopd's public socket.
 	Desktop
+	// Uplink is a further line, on which the kinds below are offered to a gateway that is paired with a relay.
+	Uplink
+	// Briefing is a Parcel with the pairing, the trusted authorities and the kept keys.
+	Briefing
+	// Certificate is a Parcel with the operator's own certificate.
+	Certificate
+	// Relay is a connection to the relay. It ends the one before it.
+	Relay
+	// Authority is a connection to the ACME server.
+	Authority
+	// Keys is the Deposit for the ACME account and its certificate.
+	Keys
+	// Status is the Deposit for the state of the tunnel.
+	Status
 )
 
 // Socket is a connection or a file.
