@@ -45,9 +45,13 @@ if [ "$purpose" = test ]; then
 	need vi vim
 	need less less
 	need caddy caddy
+	[ -x /usr/sbin/haproxy ] || need haproxy haproxy
 	if [ "$(uname)" = Linux ]; then
 		command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || need chromium chromium
 		need systemd-analyze systemd
+		need pebble pebble
+		need unshare util-linux
+		[ -x /usr/sbin/ip ] || need ip "$([ "$manager" = dnf ] && echo iproute || echo iproute2)"
 	elif [ ! -d "/Applications/Google Chrome.app" ]; then
 		need chromium google-chrome
 	fi

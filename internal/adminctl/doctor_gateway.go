@@ -65,7 +65,7 @@ func (c *cli) probeGateway(ctx context.Context, g ingress.Gateway) error {
 		response, err := transport.RoundTrip(request)
 		if err != nil {
 			return fault.New(fault.Unavailable, "%s cannot be reached from here: %v", g.Issuer(), err).
-				WithHint("check that the reverse proxy or tunnel runs, that the name leads to it, and that its certificate is valid")
+				WithHint("check that the %s runs, that the name leads to it, and that its certificate is valid", choose(g.Relayed, "relay", "reverse proxy or tunnel"))
 		}
 		body, _ := io.ReadAll(io.LimitReader(response.Body, 200)) // It is only quoted.
 		response.Body.Close()

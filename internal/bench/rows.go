@@ -37,6 +37,8 @@ func rows() []row {
 		{"Executor's peak RSS over 1 GB jobs", "the limit", mib, 1, 3, floodMemory},
 		{"Read 4 KiB over HTTP, authenticated", "the same over stdio", ms, 2, 2000, readOverHTTP},
 		{"Memory under 200 HTTP clients, last 15 s of 60", "the second 15 s", mib, 1.1, 1, crowdMemory},
+		{"What the relay adds to a read", "the limit", ms, 1, 2000, relayDelay},
+		{"Relay's peak RSS with 1,000 idle devices", "the limit", mib, 1, 1, relayMemory},
 		{"Browser: navigate and snapshot", "PW", ms, 0.5, 40, openPage(false)},
 		{"Browser: click and see the result", "PW", ms, 0.33, 40, clickButton},
 		{"Browser: size of a snapshot", "PW", kb, 0.5, 1, openPage(true)},

@@ -30,6 +30,8 @@ type remote struct {
 	ingress.Gateway
 	site                 signin.Site
 	passphrase, clientID string
+	// dial opens a caller's connection.
+	dial func() (net.Conn, error)
 }
 
 func (r *rig) admin(args ...string) ([]byte, error) {
@@ -70,6 +72,7 @@ func (r *rig) gateway() (*remote, error) {
 		return nil, fmt.Errorf("the gateway did not start: %s", first)
 	}
 	g.Gateway, g.site = running[0], signin.Site{URL: running[0].Issuer()}
+	g.dial = func() (net.Conn, error) { return net.Dial("tcp", g.Listen.String()) }
 	g.clientID, err = g.site.Register("bench", signin.Callback)
 	return g, err
 }
@@ -85,7 +88,7 @@ func (g *remote) connect() (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := net.Dial("tcp", g.Listen.String())
+	conn, err := g.dial()
 	if err != nil {
 		return nil, err
 	}

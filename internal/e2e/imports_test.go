@@ -24,6 +24,7 @@ var soleUsers = []struct{ library, user, why string }{
 	{"github.com/godbus/dbus", "desktopd/linux/atspi", "only desktopd reaches the desktop"},
 	{"github.com/jezek/xgb", "desktopd/linux/x11", "only desktopd reaches the desktop"},
 	{"github.com/mark3labs/mcp-go", "gateway/bridge", "tools know nothing of MCP"},
+	{"github.com/hashicorp/yamux", "gateway/tunnel", "both ends of a tunnel have one definition"},
 	{"github.com/go-rod/rod", "executor/browser", "one package checks what a browser says"},
 }
 

@@ -161,6 +161,10 @@ func TestEachCommandWidensOnlyWithThePassphrase(t *testing.T) {
 	o.AdminFails("passphrase is needed", "connect", "--workspace", o.Workspace)
 	o.Admin("connect", "--workspace", o.Workspace, o.right)
 	o.widens(func(r *rig.Rig) string { return r.Admin("gateway", "show") }, "gateway", "set", "--add-redirect-host", "a.test")
+	paired := func(r *rig.Rig) string { return fmt.Sprint(r.Exists(r.State.Device())) }
+	pair, _ := startRelay(t).pairArgs(o.Rig, "laptop")
+	o.widens(paired, pair...)
+	o.narrows(paired, "relay", "unpair")
 	c.OK(&pb.ManageSchedulesRequest{Action: pb.ScheduleAction_SCHEDULE_ACTION_ADD, Command: "true", Every: "1h"})
 	o.AdminFails("passphrase is needed", "audit", "retain", "90d")
 	o.Admin("audit", "retain", "400d")

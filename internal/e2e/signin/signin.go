@@ -2,6 +2,7 @@
 package signin
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
@@ -25,6 +26,8 @@ type Site struct {
 	URL string
 	// Header goes with each request. A Host in it replaces the URL's.
 	Header http.Header
+	// Transport stands in for the package's, if it is set.
+	Transport *http.Transport
 }
 
 // Answer is a whole response.
@@ -57,7 +60,7 @@ func (s Site) Do(method, path, body string, headers ...string) (Answer, error) {
 		request.Header.Set(headers[0], headers[1])
 	}
 	request.Host = request.Header.Get("Host")
-	response, err := Transport.RoundTrip(request)
+	response, err := cmp.Or(s.Transport, Transport).RoundTrip(request)
 	if err != nil {
 		return Answer{}, err
 	}

@@ -77,9 +77,6 @@ func lock(ctx context.Context, dir string) (unlock func(), err error) {
 	if info, err := os.Stat(dir); err == nil && int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
 		return nil, fault.New(fault.Denied, "%s belongs to another user", dir).WithHint("run this as the relay's user, such as with `sudo -u paddock-relay`")
 	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
 	ctx, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
 	file := flock.New(filepath.Join(dir, "lock"))
@@ -95,16 +92,19 @@ func lock(ctx context.Context, dir string) (unlock func(), err error) {
 func Give(ctx context.Context, dir string, order Order) ([]Device, error) {
 	conn, err := socket.Connect(ownerSocket(dir))
 	if err != nil {
-		unlock, err := lock(ctx, dir)
-		if err != nil {
-			return nil, err
+		unlock, lockErr := lock(ctx, dir)
+		if lockErr == nil {
+			defer unlock()
+			r, err := openRoster(dir)
+			if err != nil {
+				return nil, err
+			}
+			return r.carryOut(order)
 		}
-		defer unlock()
-		r, err := openRoster(dir)
-		if err != nil {
-			return nil, err
+		// The relay may have been starting.
+		if conn, err = socket.Connect(ownerSocket(dir)); err != nil {
+			return nil, lockErr
 		}
-		return r.carryOut(order)
 	}
 	defer conn.Close()
 	var result outcome

@@ -56,11 +56,11 @@ func (s *server) route(conn net.Conn) {
 	_ = conn.SetDeadline(time.Now().Add(helloTimeout)) // Reading shows if it is closed.
 	name, sent, ok := s.admit(a)
 	if ok && name == s.domain {
-		a.ahead = append(sent, a.ahead...) //nolint:gocritic // It goes before them.
+		a.ahead = append(sent, a.ahead...)
 		s.own.Offer(tls.Server(a, s.tls))
 		return
 	}
-	defer a.Close()
+	defer a.Close() //nolint:errcheck // The visitor has had all that there was.
 	if !ok {
 		return
 	}
