@@ -46,6 +46,7 @@ if [ "$purpose" = test ]; then
 	need less less
 	need caddy caddy
 	need lsof lsof
+	[ -x /usr/sbin/haproxy ] || need haproxy haproxy
 	if [ "$(uname)" = Linux ]; then
 		command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || need chromium chromium
 		need systemd-analyze systemd
@@ -55,6 +56,9 @@ if [ "$purpose" = test ]; then
 		zypper) need secret-tool secret-tool ;;
 		*) need secret-tool libsecret ;;
 		esac
+		need pebble pebble
+		need unshare util-linux
+		[ -x /usr/sbin/ip ] || need ip "$([ "$manager" = dnf ] && echo iproute || echo iproute2)"
 	elif [ ! -d "/Applications/Google Chrome.app" ]; then
 		need chromium google-chrome
 	fi
