@@ -48,6 +48,7 @@ linters:
         - G304 # So is opening files by name.
         - G702 # The same two, found by taint analysis.
         - G703
+        - G710 # OAuth redirects by design, and this check's findings vary from run to run.
     misspell:
       mode: restricted
     nolintlint:

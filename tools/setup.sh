@@ -48,7 +48,6 @@ if [ "$purpose" = test ]; then
 	need lsof lsof
 	[ -x /usr/sbin/haproxy ] || need haproxy haproxy
 	if [ "$(uname)" = Linux ]; then
-		command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || need chromium chromium
 		need systemd-analyze systemd
 		need gnome-keyring-daemon gnome-keyring
 		case $manager in
@@ -59,8 +58,6 @@ if [ "$purpose" = test ]; then
 		need pebble pebble
 		need unshare util-linux
 		[ -x /usr/sbin/ip ] || need ip "$([ "$manager" = dnf ] && echo iproute || echo iproute2)"
-	elif [ ! -d "/Applications/Google Chrome.app" ]; then
-		need chromium google-chrome
 	fi
 	case $manager in
 	apt-get | apk) ssh_client=openssh-client ssh_server=openssh-server ;;
@@ -75,12 +72,7 @@ if [ "$purpose" = test ]; then
 	fi
 fi
 if [ "$purpose" != run ] && [ "$(uname)" = Linux ]; then
-	command -v google-chrome >/dev/null || need chromium chromium
-	case $purpose:$manager in
-	test:apt-get | test:apk) need Xvfb xvfb ;;
-	test:pacman) need Xvfb xorg-server-xvfb ;;
-	test:*) need Xvfb xorg-x11-server-Xvfb ;;
-	esac
+	command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || need chromium chromium
 fi
 if [ "$purpose" = test ] && [ "$manager" = brew ] && [ ! -d "/Applications/Google Chrome.app" ] && [ ! -d /Applications/Chromium.app ]; then
 	missing="$missing google-chrome"

@@ -27,4 +27,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
+      # The relay's tests make network namespaces.
+      - if: runner.os == 'Linux'
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

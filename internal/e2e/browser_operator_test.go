@@ -61,7 +61,7 @@ func TestBrowserLoginLastsAndNeedsAGrant(t *testing.T) {
 		case "/routes.html", "/worker.js":
 			http.ServeFile(w, request, browserFixtures+request.URL.Path)
 		case "/redirect":
-			http.Redirect(w, request, request.FormValue("to"), http.StatusFound) //nolint:gosec // The fixture's own page asks.
+			http.Redirect(w, request, request.FormValue("to"), http.StatusFound)
 		default:
 			signInPage(w, request)
 		}

@@ -312,15 +312,17 @@ func (e *executor) run(ctx context.Context, p *passage) (proto.Message, error) {
 	reply, err := e.underRules(call.With(ctx, &p.call), p, func(ctx context.Context) (proto.Message, error) {
 		return recorded(ctx, p, func(ctx context.Context) (proto.Message, error) { return handle(ctx, p.request, p.handler) })
 	})
+	// That a change may have been made matters more than why the call was cut short.
+	inDoubt := fault.Is(err, fault.OutcomeUnknown)
 	if life != nil && life.Err() != nil {
 		// The call may have started a job, or filed a request, just after the caller's others were ended.
 		why := fault.From(context.Cause(life))
 		e.endCaller(p.call.Caller, why)
-		if err != nil || !p.tool.Mutates() {
+		if err != nil && !inDoubt || !p.tool.Mutates() {
 			return nil, why
 		}
 	}
-	if why, closed := errors.AsType[*fault.Error](context.Cause(ctx)); closed && err != nil && p.site != nil {
+	if why, closed := errors.AsType[*fault.Error](context.Cause(ctx)); closed && err != nil && !inDoubt && p.site != nil {
 		return nil, why
 	}
 	return reply, err

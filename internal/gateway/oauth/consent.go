@@ -96,5 +96,5 @@ func (s *server) sendBack(w http.ResponseWriter, r *http.Request, answer url.Val
 	}
 	to := redirectURI(r)
 	to.RawQuery = strings.TrimPrefix(to.RawQuery+"&"+answer.Encode(), "&")
-	http.Redirect(w, r, to.String(), http.StatusSeeOther) //nolint:gosec // The executor has matched it with one that the client registered.
+	http.Redirect(w, r, to.String(), http.StatusSeeOther)
 }
