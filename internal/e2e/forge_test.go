@@ -43,7 +43,7 @@ func newForge(t *testing.T, initFlags ...string) *forge {
 	f.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		f.requests.Add(1)
 		if rest, moved := strings.CutPrefix(r.URL.RequestURI(), "/moved.git"); moved {
-			http.Redirect(w, r, "/project.git"+rest, http.StatusFound) //nolint:gosec // It stays on this server.
+			http.Redirect(w, r, "/project.git"+rest, http.StatusFound)
 			return
 		}
 		if _, password, _ := r.BasicAuth(); password != f.password {

@@ -26,12 +26,13 @@ type markup string
 // fill puts texts in place of the marks §. A mark stands between tags or in a quoted attribute.
 func (m markup) fill(texts ...string) markup {
 	var filled strings.Builder
-	for i, part := range strings.Split(string(m), "§") {
-		if i > 0 && i <= len(texts) {
-			filled.WriteString(html.EscapeString(texts[i-1]))
-		}
-		filled.WriteString(part)
+	rest := string(m)
+	for _, text := range texts {
+		var part string
+		part, rest, _ = strings.Cut(rest, "§")
+		filled.WriteString(part + html.EscapeString(text))
 	}
+	filled.WriteString(rest)
 	return markup(filled.String())
 }
 
