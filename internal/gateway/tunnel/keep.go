@@ -27,7 +27,7 @@ func Keep(ctx context.Context, dial func(context.Context) (*Tunnel, error), serv
 			if t.drain(serve); time.Since(since) > steady {
 				failures = 0
 			}
-			err = fault.New(fault.Unavailable, "the tunnel to the relay was cut").WithHint("it is dialled again by itself")
+			err = fault.New(fault.Unavailable, "the tunnel to the relay was cut").WithHint("it is dialled again by itself, unless this computer's operator cut it")
 		}
 		if ctx.Err() != nil {
 			return

@@ -28,7 +28,7 @@ const (
 	// addressBytes hold an IPv6 address, or a mapped IPv4 one, and a port.
 	addressBytes = 16 + 2
 	// A yamux frame's header is a version, a type, flags, a stream and a length.
-	frameHeaderBytes, dataFrame = 12, 0
+	frameHeaderBytes, dataFrame, pingFrame = 12, 0, 2
 )
 
 // Tunnel is either end.
@@ -38,7 +38,7 @@ func open(socket *websocket.Conn, side func(io.ReadWriteCloser, *yamux.Config) (
 	config := yamux.DefaultConfig()
 	config.KeepAliveInterval, config.ConnectionWriteTimeout, config.LogOutput = pingEvery, patience, io.Discard
 	config.StreamOpenTimeout, config.StreamCloseTimeout = 2*patience, 3*patience
-	session, err := side(&link{Reader: websocket.NetConn(context.Background(), socket, websocket.MessageBinary), socket: socket}, config)
+	session, err := side(&link{Reader: limitPings(websocket.NetConn(context.Background(), socket, websocket.MessageBinary)), socket: socket}, config)
 	if err != nil {
 		return nil, errors.Join(err, socket.CloseNow())
 	}
