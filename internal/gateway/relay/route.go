@@ -133,12 +133,19 @@ func readHello(conn net.Conn) (name string, sent []byte, ok bool) {
 }
 
 // join copies both ways until the computer has said all, or the tunnel or the visitor is gone.
-func join(visitor, stream net.Conn) {
+// It returns only when the stream has ended, so that the limits count all that holds memory.
+func join(visitor *arrival, stream net.Conn) {
+	sent := make(chan struct{})
 	go func() {
+		defer close(sent)
 		pump(stream, visitor)
 		stream.Close()
 	}()
 	pump(visitor, stream)
+	visitor.Conn.Close()
+	// yamux cannot reset a stream. Left unread, it would hold a full window, and the computer's writer, until it timed out.
+	_, _ = io.Copy(io.Discard, stream)
+	<-sent
 }
 
 func pump(to, from net.Conn) {
