@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"io/fs"
 	"maps"
 	"net"
 	"os"
@@ -72,6 +74,10 @@ type outcome struct {
 
 func ownerSocket(dir string) string { return filepath.Join(dir, "run", "sock") }
 
+func noRelayIn(dir string) error {
+	return fault.New(fault.NotFound, "no relay keeps its state in %s", dir).WithHint("start the relay first, and give this command the same --state")
+}
+
 func lock(ctx context.Context, dir string) (unlock func(), err error) {
 	// Files that root left there would shut the relay's own user out.
 	if info, err := os.Stat(dir); err == nil && int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
@@ -92,6 +98,10 @@ func lock(ctx context.Context, dir string) (unlock func(), err error) {
 func Give(ctx context.Context, dir string, order Order) ([]Device, error) {
 	conn, err := socket.Connect(ownerSocket(dir))
 	if err != nil {
+		// A mistaken directory must not be left with a lock file.
+		if _, err := os.Stat(rosterFile(dir)); errors.Is(err, fs.ErrNotExist) {
+			return nil, noRelayIn(dir)
+		}
 		unlock, lockErr := lock(ctx, dir)
 		if lockErr == nil {
 			defer unlock()
@@ -139,7 +149,7 @@ func (r *roster) carryOut(order Order) (devices []Device, err error) {
 	name := strings.TrimSpace(order.Name)
 	switch {
 	case now.URL == "":
-		return nil, fault.New(fault.NotFound, "no relay keeps its state in %s", filepath.Dir(r.path)).WithHint("start the relay first, and give this command the same --state")
+		return nil, noRelayIn(filepath.Dir(r.path))
 	case utf8.RuneCountInString(name) > maxName || tool.Escape(name, "") != name || name == "" && order.Verb == Rename:
 		return nil, fault.New(fault.InvalidArgument, "a name is 1 to %d visible characters", maxName).WithHint(`give one such as "Ada's laptop"`)
 	}

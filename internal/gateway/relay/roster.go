@@ -182,7 +182,10 @@ func (r *roster) resign(credential string) (label string, err error) {
 
 // resolve takes a device's host name, its label or its name.
 func (s *saved) resolve(word string) (string, error) {
-	label := strings.TrimSuffix(strings.ToLower(word), "."+device.Host(s.URL))
+	label, whole := strings.CutSuffix(strings.ToLower(word), "."+device.Host(s.URL))
+	if _, found := s.Devices[label]; found && whole {
+		return label, nil
+	}
 	var matches []string
 	for other, e := range s.Devices {
 		if other == label || e.Name == word {
