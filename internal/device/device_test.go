@@ -14,12 +14,14 @@ import (
 
 	"paddock/internal/device"
 	"paddock/internal/e2e/testca"
+	"paddock/internal/paths"
 )
 
 func TestParseRelay(t *testing.T) {
 	for text, want := range map[string]string{
 		"relay.example.com": "https://relay.example.com", "HTTPS://Relay.Example.com:443/": "https://relay.example.com", "relay.test:8443": "https://relay.test:8443",
 		"http://relay.test": "", "https://192.0.2.1": "", "https://[::1]": "", "https://relay.test/x": "", "https://a:b@relay.test": "", "relay.test.": "", "": "",
+		"3OSOD-STTGN-QMNGE-6IWWS": "",
 	} {
 		if got, err := device.ParseRelay(text); got != want || (err == nil) != (want != "") {
 			t.Errorf("%q: got %q, %v", text, got, err)
@@ -72,6 +74,31 @@ func TestLoadCertificate(t *testing.T) {
 	for want, err := range map[string]error{"expired": load(expired, "a.test"), "not b.test": load(text, "b.test"), "key": load(alone, "a.test")} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}
+
+func TestForgetWhileTheGatewayWrites(t *testing.T) {
+	t.Setenv("PADDOCK_HOME", t.TempDir())
+	state, err := paths.FindState()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 50 {
+		if err := (device.Pairing{URL: "https://a.relay.test"}).Save(state); err != nil {
+			t.Fatal(err)
+		}
+		stopped := make(chan struct{})
+		go func() {
+			defer close(stopped)
+			for i := 0; i < 20 && os.WriteFile(device.KeysFile(state), nil, 0o600) == nil; {
+				i++
+			}
+		}()
+		err := device.Forget(state)
+		<-stopped
+		if _, left := os.Stat(state.Device()); err != nil || left == nil {
+			t.Fatalf("the directory is left: %v", err)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"paddock/internal/fault"
 	"paddock/internal/paths"
@@ -63,7 +64,20 @@ func WriteJSON[T any](path string, value T) error {
 	if err != nil {
 		return err
 	}
-	return paths.Replace(path, encoded, 0o600)
+	if err := paths.Replace(path, encoded, 0o600); err != nil {
+		return err
+	}
+	syncParent(path)
+	return nil
+}
+
+// syncParent keeps a power cut from bringing back a credential or a code. The change is made
+// by then, and some file systems cannot do this, so a failure is not reported.
+func syncParent(path string) {
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = dir.Sync()
+		dir.Close()
+	}
 }
 
 // Save makes p the installation's pairing.
@@ -75,7 +89,16 @@ func (p Pairing) Save(state paths.State) error {
 }
 
 // Forget removes the pairing with its keys.
-func Forget(state paths.State) error { return os.RemoveAll(state.Device()) }
+func Forget(state paths.State) (err error) {
+	defer syncParent(state.Device())
+	// The gateway may be writing its status or its keys there, until the directory is gone.
+	for range 1000 {
+		if err = os.RemoveAll(state.Device()); !errors.Is(err, syscall.ENOTEMPTY) {
+			break
+		}
+	}
+	return err
+}
 
 // Paired reports whether p is a pairing.
 func (p Pairing) Paired() bool { return p.URL != "" }

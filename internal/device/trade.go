@@ -49,6 +49,10 @@ func isSecret(text string) bool {
 
 // ParseRelay gives the origin of a relay, from its URL or its bare name.
 func ParseRelay(text string) (string, error) {
+	// Taken for a host name, a code would go to the name server.
+	if regexp.MustCompile(`^\s*([A-Z2-7]{5}-){3}[A-Z2-7]{5}\s*$`).MatchString(text) {
+		return "", fault.New(fault.InvalidArgument, "that is a pairing code, not a relay's URL").WithHint("the URL comes first: `adminctl relay pair URL CODE`")
+	}
 	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
 		text = "https://" + text
 	}
