@@ -254,3 +254,15 @@ func TestRelaysShardBehindHAProxy(t *testing.T) {
 	c.gateway.SignIn().OK(&pb.ListFilesRequest{})
 	wantIn(t, c.Admin("client", "list"), "from "+from+" ")
 }
+
+func TestResettingThePassphraseDropsTheTunnel(t *testing.T) {
+	t.Parallel()
+	s := startRelay(t)
+	c := s.newComputer("laptop")
+	wantEqual(t, c.answers(), true)
+	// The gateway is left running, as one under a service manager would be.
+	c.Crash()
+	c.WaitFor("the reset", func() bool { return c.Command("paddock-executor", "--reset-passphrase").Run() == nil })
+	s.awaitState("laptop", "offline")
+	wantEqual(t, c.answers() || c.Exists(c.State.Device()), false)
+}
