@@ -148,7 +148,10 @@ func crowdMemory(r *rig) (sample, sample, error) {
 	err = errors.Join(err, r.put(fileName, page(0)))
 	clients := make([]*client, crowd)
 	for i := 0; i < crowd && err == nil; i++ {
-		clients[i], err = g.connect()
+		// The gateway closes a connection that sends nothing at first.
+		if clients[i], err = g.connect(); err == nil {
+			_, err = r.readOurs(clients[i])
+		}
 	}
 	executor, pidErr := r.executorPID()
 	if err = errors.Join(err, pidErr); err != nil {

@@ -67,17 +67,7 @@ func WriteJSON[T any](path string, value T) error {
 	if err := paths.Replace(path, encoded, 0o600); err != nil {
 		return err
 	}
-	syncParent(path)
 	return nil
-}
-
-// syncParent keeps a power cut from bringing back a credential or a code. The change is made
-// by then, and some file systems cannot do this, so a failure is not reported.
-func syncParent(path string) {
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = dir.Sync()
-		dir.Close()
-	}
 }
 
 // Save makes p the installation's pairing.
@@ -90,7 +80,7 @@ func (p Pairing) Save(state paths.State) error {
 
 // Forget removes the pairing with its keys.
 func Forget(state paths.State) (err error) {
-	defer syncParent(state.Device())
+	defer paths.SyncParent(state.Device())
 	// The gateway may be writing its status or its keys there, until the directory is gone.
 	for range 1000 {
 		if err = os.RemoveAll(state.Device()); !errors.Is(err, syscall.ENOTEMPTY) {

@@ -197,8 +197,19 @@ func Replace(path string, content []byte, mode os.FileMode) error {
 	}
 	if err != nil {
 		_ = os.Remove(temp.Name())
+		return err
 	}
-	return err
+	SyncParent(path)
+	return nil
+}
+
+// SyncParent keeps a power cut from taking back a rename or a removal. The change is
+// made by then, and some file systems cannot do this, so a failure is not reported.
+func SyncParent(path string) {
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = dir.Sync()
+		dir.Close()
+	}
 }
 
 // Within reports whether path is dir or lies beneath it. Both must be clean.
