@@ -64,10 +64,7 @@ func WriteJSON[T any](path string, value T) error {
 	if err != nil {
 		return err
 	}
-	if err := paths.Replace(path, encoded, 0o600); err != nil {
-		return err
-	}
-	return nil
+	return paths.Replace(path, encoded, 0o600)
 }
 
 // Save makes p the installation's pairing.
