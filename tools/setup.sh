@@ -42,7 +42,7 @@ if [ "$purpose" = test ]; then
 	need gcc gcc
 	need ps procps
 	need python3 python3
-	need vi vim
+	need vi "$([ "$manager" = apt-get ] && echo vim-tiny || echo vim)"
 	need less less
 	need caddy caddy
 	need lsof lsof
@@ -107,7 +107,7 @@ if [ -n "$missing" ]; then
 	brew) brew install $missing ;;
 	apt-get)
 		as_root apt-get update -qq
-		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $missing
+		as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
 		;;
 	dnf | zypper) as_root "$manager" install -y $missing ;;
 	pacman) as_root pacman -S --needed --noconfirm $missing ;;
