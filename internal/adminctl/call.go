@@ -38,10 +38,7 @@ func (c *cli) callCommand() *cobra.Command {
 	cmd.Use = "call TOOL [JSON|-] [--workspace DIR...]"
 	cmd.Flags().StringArrayVar(&options.workspaces, "workspace", nil,
 		"work in `DIR` (default: the one that the arguments name, else the one around the current directory, else all)")
-	cmd.Flags().Func("scopes", "call with the scopes in `LIST` (default: those of a client that names none)", func(list string) (err error) {
-		options.scopes, err = tool.ParseScopes(list)
-		return err
-	})
+	cmd.Flags().Func("scopes", "call with the scopes in `LIST` (default: those of a client that names none)", setScopes(&options.scopes))
 	contractFlag(cmd.Flags(), &options.contract, "call under the contract in `FILE`")
 	return cmd
 }

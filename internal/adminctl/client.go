@@ -28,14 +28,8 @@ func (c *cli) connectCommand() *cobra.Command {
 			return c.connect(ctx, request)
 		})
 	cmd.Use = "connect --workspace DIR..."
-	cmd.Flags().Func("workspace", "give the client the workspace `DIR`; a new one is registered with default settings (required)", func(dir string) error {
-		request.Workspaces = append(request.Workspaces, "")
-		return setText(&request.Workspaces[len(request.Workspaces)-1])(dir)
-	})
-	cmd.Flags().Func("scopes", "give it the scopes in `LIST` (default: read,write,exec,git,browser)", func(list string) (err error) {
-		request.Scopes, err = tool.ParseScopes(list)
-		return err
-	})
+	cmd.Flags().Func("workspace", "give the client the workspace `DIR`; a new one is registered with default settings (required)", appendText(&request.Workspaces))
+	cmd.Flags().Func("scopes", "give it the scopes in `LIST` (default: read,write,exec,git,browser)", setScopes(&request.Scopes))
 	contractFlag(cmd.Flags(), &request.Contract, "narrow it to the contract in `FILE`")
 	return cmd
 }

@@ -77,7 +77,7 @@ func (c *cli) demo(ctx context.Context, args []string) error {
 	c.out.block("\nFor Codex:")
 	c.out.line("  %s", gateway.addCommand("codex"))
 	c.out.block("\nOr have it added for you, to claude-desktop, claude-code, codex, cursor or vscode:")
-	c.out.line("  %s", shellWords(paths.Adminctl, "setup", "CLIENT", "--workspace", w.GetPath()))
+	c.out.line("  %s", fault.Words(paths.Adminctl, "setup", "CLIENT", "--workspace", w.GetPath()))
 	if setup := gateway.shellSetup(); len(setup) > 0 {
 		c.out.block("\nPaddock's hints name `adminctl`. So that your shell finds this one, run this or add it to its profile:")
 		for _, line := range setup {
@@ -92,15 +92,13 @@ func (s server) shellSetup() []string {
 	lines, dir := []string{}, filepath.Dir(s.Command)
 	found, _ := exec.LookPath(paths.Adminctl)
 	if found, _ = filepath.EvalSymlinks(found); found != filepath.Join(dir, paths.Adminctl) {
-		lines = append(lines, "export PATH="+shellWords(dir)+`:"$PATH"`)
+		lines = append(lines, "export PATH="+fault.Words(dir)+`:"$PATH"`)
 	}
 	if s.Env != nil {
-		lines = append(lines, "export PADDOCK_HOME="+shellWords(s.Env.Home))
+		lines = append(lines, "export PADDOCK_HOME="+fault.Words(s.Env.Home))
 	}
 	return lines
 }
-
-func shellWords(words ...string) string { return strings.Trim(fault.Command(words...), "`") }
 
 func (c *cli) demoWorkspace(ctx context.Context, args []string) (*pb.Workspace, error) {
 	request := &pb.AddWorkspaceRequest{Scratch: len(args) == 0}
@@ -156,7 +154,7 @@ func (s server) addCommand(client string) string {
 	if s.Env != nil {
 		words = append(words, "--env", "PADDOCK_HOME="+s.Env.Home)
 	}
-	return shellWords(slices.Concat(words, []string{"--", s.Command}, s.Args)...)
+	return fault.Words(slices.Concat(words, []string{"--", s.Command}, s.Args)...)
 }
 
 // runJob does what a client does, and returns the output of a job that succeeded.

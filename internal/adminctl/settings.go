@@ -135,6 +135,20 @@ func setText(target *string) func(string) error {
 	}
 }
 
+func appendText(target *[]string) func(string) error {
+	return func(text string) error {
+		*target = append(*target, "")
+		return setText(&(*target)[len(*target)-1])(text)
+	}
+}
+
+func setScopes(target *[]pb.Scope) func(string) error {
+	return func(list string) (err error) {
+		*target, err = tool.ParseScopes(list)
+		return err
+	}
+}
+
 // appendList takes entries that are separated by commas.
 func appendList(list *[]string) func(string) error {
 	return func(text string) error {

@@ -36,14 +36,8 @@ func (c *cli) setupCommand() *cobra.Command {
 			return c.setup(ctx, args[0], options)
 		})
 	cmd.Use = "setup CLIENT --workspace DIR..."
-	cmd.Flags().Func("workspace", "give it the workspace `DIR`; a new one is registered with default settings (required)", func(dir string) error {
-		options.workspaces = append(options.workspaces, "")
-		return setText(&options.workspaces[len(options.workspaces)-1])(dir)
-	})
-	cmd.Flags().Func("scopes", "give it the scopes in `LIST` (default: read,write,exec,git,browser)", func(list string) (err error) {
-		options.scopes, err = tool.ParseScopes(list)
-		return err
-	})
+	cmd.Flags().Func("workspace", "give it the workspace `DIR`; a new one is registered with default settings (required)", appendText(&options.workspaces))
+	cmd.Flags().Func("scopes", "give it the scopes in `LIST` (default: read,write,exec,git,browser)", setScopes(&options.scopes))
 	contractFlag(cmd.Flags(), &options.contract, "narrow it to the contract in `FILE`")
 	cmd.Flags().BoolVar(&options.print, "print", false, "only show the entry and its file")
 	return cmd

@@ -64,7 +64,6 @@ type passage struct {
 	heldByContract bool
 	// site is set while the call is in it.
 	site *site.Site
-	user site.User
 	// refused is set while the last grant that the call required was not given.
 	refused *atomic.Bool
 	// recorded is set once the call's intent is in the audit log.
@@ -264,13 +263,13 @@ func (e *executor) enter(ctx context.Context, p *passage) (err error) {
 	}
 	p.call.Init = func(create func(context.Context, *git.Runner) error) error { return e.initRepository(p, create) }
 	p.call.Dir, p.call.Guard, p.call.Git, p.call.History = p.site.Dir, p.site.Guard, p.site.Git, p.site.History
-	p.user = site.User{
+	user := site.User{
 		MayWrite: slices.Contains(p.caller.Scopes, pb.Scope_SCOPE_WRITE), Grants: p.call.Grants,
 		Origin: history.Origin{Tool: p.tool.GetName(), Caller: p.call.Caller, RequestID: p.call.ID},
 	}
-	err = p.bindToContract(ctx, &p.user)
-	p.call.Origin = p.user.Origin
-	p.call.Launch, p.call.Attend = p.site.Launcher(p.user)
+	err = p.bindToContract(ctx, &user)
+	p.call.Origin = user.Origin
+	p.call.Launch, p.call.Attend = p.site.Launcher(user)
 	return err
 }
 

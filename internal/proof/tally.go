@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -144,10 +143,8 @@ func (e *Event) Command() string {
 	if json.Unmarshal([]byte(e.GetArguments()), &arguments) != nil || len(arguments.Argv) == 0 {
 		return arguments.Command
 	}
-	return tool.Escape(shellWords(arguments.Argv), "")
+	return tool.Escape(fault.Words(arguments.Argv...), "")
 }
-
-func shellWords(argv []string) string { return strings.Trim(fault.Command(argv...), "`") }
 
 // Count makes the tally of some records.
 func Count(records []*pb.AuditRecord) Tally {
