@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"paddock/internal/adminctl/progress"
 	"paddock/internal/fault"
 	"paddock/internal/local"
 	"paddock/internal/paths"
@@ -37,6 +38,8 @@ type cli struct {
 	admin    pb.AdminServiceClient
 	out, log *printer
 	terminal terminal
+	// progress is for long work: `defer c.progress.Start("Copying")()`. It is nil unless a person is watching.
+	progress *progress.Line
 }
 
 // Run runs the command that args name. It has already printed any error that it returns.
@@ -81,6 +84,7 @@ func (c *cli) root() *cobra.Command {
 	root.PersistentFlags().StringVar(&c.passphraseFile, "passphrase-file", "", "read the passphrase from `FILE` instead of the terminal")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, "%v", err) })
 	root.PersistentPreRunE = func(*cobra.Command, []string) (err error) {
+		c.offerProgress()
 		c.executor, err = local.Find()
 		return err
 	}

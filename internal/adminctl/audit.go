@@ -155,12 +155,15 @@ func (c *cli) exportCommand() *cobra.Command {
 			if err := c.resolveFilter(ctx, request.GetFilter()); err != nil {
 				return err
 			}
-			for more := true; more && c.out.err == nil; {
+			defer c.progress.Start("Exporting")()
+			for more, written := true, 0; more && c.out.err == nil; {
 				page, err := c.admin.ReadAudit(ctx, request)
 				if err != nil {
 					return err
 				}
 				c.writeLines(page.GetEntries())
+				written += len(page.GetEntries())
+				c.progress.Detail(display.Count(written, "record"))
 				request.AfterSeq, more = page.GetNextSeq(), page.GetMore()
 			}
 			return nil
@@ -177,6 +180,7 @@ func (c *cli) verifyCommand() *cobra.Command {
 			if request.GetSeq() != 0 && request.GetHash() == "" {
 				return fault.New(fault.InvalidArgument, "--seq needs --hash").WithHint("a receipt gives both, as audit_seq and audit_hash")
 			}
+			defer c.progress.Start("Verifying the chain")()
 			reply, err := c.admin.VerifyAudit(ctx, request)
 			if err != nil {
 				return err
@@ -199,6 +203,7 @@ func (c *cli) retainCommand() *cobra.Command {
 					return fault.New(fault.InvalidArgument, "cannot use %q: %v", args[0], err)
 				}
 			}
+			defer c.progress.Start("Pruning")()
 			reply, err := c.admin.RetainAudit(ctx, request)
 			if err != nil {
 				return err

@@ -122,6 +122,7 @@ func (c *cli) undoCommand() *cobra.Command {
 	cmd := command("undo ID", "Put files back as they were before a change", "adminctl undo ch_4k7qzm2xw5ab\nadminctl undo ch_4k7qzm2xw5ab --since",
 		func(ctx context.Context, args []string) error {
 			request.ChangeId = args[0]
+			defer c.progress.Start("Putting files back")()
 			reply, err := c.admin.UndoAnyChange(ctx, request)
 			if err != nil {
 				return err

@@ -18,7 +18,7 @@ import (
 func (c *cli) doctorCommand() *cobra.Command {
 	return command("doctor", "Probe the installation and the real sandbox, and give a remedy for each fault", "adminctl doctor",
 		func(ctx context.Context, _ []string) error {
-			checks := slices.Concat([]*pb.Check{checkPrograms()}, c.checkExecutor(ctx), c.checkRelay(), c.checkGateways(ctx), c.checkDesktop(ctx))
+			checks := c.examine(ctx)
 			if c.json {
 				c.out.json(array(checks))
 			} else {
@@ -36,6 +36,16 @@ func (c *cli) doctorCommand() *cobra.Command {
 			}
 			return nil
 		})
+}
+
+func (c *cli) examine(ctx context.Context) []*pb.Check {
+	defer c.progress.Start("Probing")()
+	c.progress.Detail("the executor and its sandbox")
+	checks := slices.Concat([]*pb.Check{checkPrograms()}, c.checkExecutor(ctx), c.checkRelay())
+	c.progress.Detail("the gateway")
+	checks = append(checks, c.checkGateways(ctx)...)
+	c.progress.Detail("the desktop")
+	return append(checks, c.checkDesktop(ctx)...)
 }
 
 func checkPrograms() *pb.Check {

@@ -88,6 +88,7 @@ func (c *cli) startServices(ctx context.Context, manager install.Manager, units 
 	if _, err := c.executor.State.Create(); err != nil {
 		return "", err
 	}
+	defer c.progress.Start("Starting the services")()
 	earlier := ingress.Running(c.executor.State)
 	if err := manager.Install(ctx, units); err != nil {
 		return "", err

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"paddock/internal/adminctl/progress"
 	"paddock/internal/tool"
 )
 
@@ -21,11 +22,13 @@ type printer struct {
 	w io.Writer
 	// err is the first failed write, which fails the command: an export must not end short in silence.
 	err error
+	// progress shares the terminal that w is, if it is one.
+	progress *progress.Line
 }
 
 func (p *printer) verbatim(text string) {
 	if p.err == nil {
-		_, p.err = io.WriteString(p.w, text)
+		p.progress.Aside(func() { _, p.err = io.WriteString(p.w, text) })
 	}
 }
 
@@ -47,7 +50,7 @@ const (
 // coloured prints one line, with its tabs, and in colour where that is wanted.
 func (p *printer) coloured(in tint, text string) {
 	text = tool.Escape(text, "\t")
-	if file, ok := p.w.(*os.File); ok && in != "" && isTerminal(file) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+	if file, ok := p.w.(*os.File); ok && in != "" && isScreen(file) && os.Getenv("NO_COLOR") == "" {
 		text = "\x1b[" + string(in) + "m" + text + "\x1b[m"
 	}
 	p.verbatim(text + "\n")
@@ -95,7 +98,7 @@ func (p *printer) json(encoded []byte) {
 func (c *cli) preview() *printer {
 	switch {
 	case c.passphraseFile == "" && c.terminal.present():
-		return &printer{w: c.terminal.tty}
+		return &printer{w: c.terminal.tty, progress: c.progress}
 	case c.json:
 		return &printer{w: io.Discard}
 	}

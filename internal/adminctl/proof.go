@@ -52,7 +52,9 @@ func (c *cli) createProofCommand() *cobra.Command {
 			if err := cmp.Or(c.resolveFilter(ctx, request.GetFilter()), vacant(out), vacant(html)); err != nil {
 				return err
 			}
+			stop := c.progress.Start("Making the proof")
 			reply, err := c.admin.CreateProof(ctx, request)
+			stop()
 			if err == nil {
 				err = create(out, append(reply.GetEnvelope(), '\n'))
 			}
@@ -94,6 +96,7 @@ func (c *cli) verifyProof(ctx context.Context, name, keyFile, html string) error
 	if err != nil {
 		return err
 	}
+	defer c.progress.Start("Verifying the proof")()
 	verified, err := proof.Verify(ctx, file, key)
 	if err != nil {
 		return err

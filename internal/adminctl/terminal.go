@@ -1,6 +1,7 @@
 package adminctl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"golang.org/x/term"
 
+	"paddock/internal/adminctl/progress"
 	"paddock/internal/fault"
 )
 
@@ -20,7 +22,8 @@ var (
 type terminal struct {
 	tty *os.File
 	// editor lasts for the whole run, since it holds what was typed ahead.
-	editor *term.Terminal
+	editor   *term.Terminal
+	progress *progress.Line
 }
 
 // present opens the terminal, if there is one. A program that runs adminctl
@@ -36,6 +39,23 @@ func (t *terminal) present() bool {
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
+// isScreen reports whether file is a terminal that takes escape codes.
+func isScreen(file *os.File) bool { return isTerminal(file) && os.Getenv("TERM") != "dumb" }
+
+func (c *cli) offerProgress() {
+	if c.json || !isScreen(os.Stderr) {
+		return
+	}
+	c.progress = progress.On(os.Stderr, func() int {
+		columns, _, _ := term.GetSize(int(os.Stderr.Fd()))
+		return cmp.Or(max(columns, 0), 80)
+	})
+	c.log.progress, c.terminal.progress = c.progress, c.progress
+	if isTerminal(os.Stdout) {
+		c.out.progress = c.progress
+	}
+}
+
 // secret reads a line that is not shown.
 func (t *terminal) secret(ctx context.Context, prompt string) (string, error) {
 	return t.read(ctx, func() (string, error) { return t.editor.ReadPassword(prompt) })
@@ -48,10 +68,15 @@ func (t *terminal) ask(ctx context.Context, prompt string) (string, error) {
 	})
 }
 
-func (t *terminal) read(ctx context.Context, readLine func() (string, error)) (string, error) {
+func (t *terminal) read(ctx context.Context, readLine func() (string, error)) (line string, err error) {
 	if !t.present() {
 		return "", errNoTerminal
 	}
+	t.progress.Aside(func() { line, err = t.readRaw(ctx, readLine) })
+	return line, err
+}
+
+func (t *terminal) readRaw(ctx context.Context, readLine func() (string, error)) (string, error) {
 	before, err := term.MakeRaw(int(t.tty.Fd()))
 	if err != nil {
 		return "", err

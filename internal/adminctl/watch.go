@@ -48,7 +48,7 @@ func (c *cli) watch(ctx context.Context, config console.Config) error {
 			c.out.json(encoded)
 			return c.out.err
 		})
-	case !isTerminal(os.Stdin) || !isTerminal(os.Stdout) || os.Getenv("TERM") == "dumb":
+	case !isTerminal(os.Stdin) || !isScreen(os.Stdout):
 		return fault.New(fault.InvalidArgument, "the console needs a terminal that can move its cursor, on standard input and output").
 			WithHint("use `adminctl watch --json`, or `adminctl requests` and `adminctl approve ID`")
 	case c.passphraseFile != "":
