@@ -13,7 +13,7 @@ GENERATED := proto internal/pb internal/tool/tools.json docs/tools.md internal/e
 PREFIX ?= $(HOME)/.local
 PROGRAMS := paddock-executor paddock-gateway paddock-desktopd adminctl
 
-.PHONY: build install uninstall run test conformance bench lint generate check-generated clean
+.PHONY: build install uninstall run test race fuzz conformance bench lint generate check-generated clean
 
 build:
 	$(BUILD) -o bin/paddock-executor ./cmd/executor
@@ -48,6 +48,27 @@ run: build
 test:
 	@tools/setup.sh test
 	go test -count=1 -timeout 30m ./...
+
+# Linux only. racewatch fails the run for a report from any process, and is first shown to.
+RACE := go test -race -tags grpcnotrace,no_otel,netgo,osusergo -count=1
+race: export CGO_ENABLED := 1
+race:
+	@tools/setup.sh test
+	$(RACE) ./internal/e2e/racewatch
+	go run ./internal/e2e/racewatch $(RACE) -timeout 90m -skip '^TestPlantedRace$$' ./...
+
+# Runs each target that FUZZ matches. Go saves a failing input under the package's testdata/fuzz, as a seed.
+FUZZ ?= .
+FUZZTIME ?= 10s
+fuzz:
+	@failed=; listed=$$(go test -list '$(FUZZ)' ./...) || { echo "$$listed" | grep -v '^Test'; exit 1; }; \
+	targets=$$(echo "$$listed" | awk '/^Fuzz/ { names[n++] = $$1 } /^ok/ { while (n) print $$2 ":" names[--n] }'); \
+	test -n "$$targets" || { echo "No fuzz target matches FUZZ." >&2; exit 1; }; \
+	for target in $$targets; do \
+		echo "$$target"; \
+		go test -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 200x "$${target%:*}" || failed="$$failed $$target"; \
+	done; \
+	test -z "$$failed" || { echo "Failed:$$failed" >&2; exit 1; }
 
 conformance: export PADDOCK_NODE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/paddock-node22
 conformance: export PATH := $(PADDOCK_NODE)/bin:$(PATH)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,8 +41,8 @@ func build() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cmd := exec.Command("go", "build", "-tags=grpcnotrace,no_otel", "-ldflags=-s -w", "-o", dir, "paddock/cmd/...")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	cmd := exec.Command("go", slices.Concat([]string{"build"}, buildFlags, []string{"-o", dir, "paddock/cmd/..."})...)
+	cmd.Env = append(os.Environ(), buildEnv)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return dir, fmt.Errorf("building the binaries: %w\n%s", err, out)
 	}

@@ -78,6 +78,7 @@ func newRig(t *testing.T, drop bool) *Rig {
 	r.Own(base)
 	r.Workspace = r.Mkdir(filepath.Join(r.Home, "project"))
 	r.Env = []string{"HOME=" + r.Home, "PADDOCK_HOME=" + string(r.State), "PATH=" + SystemPath(t), "SHELL=/bin/sh", "LANG=C.UTF-8", "PADDOCK_NOTIFICATIONS=off"}
+	r.Env = append(r.Env, runEnv...)
 	t.Cleanup(r.cleanUp)
 	return r
 }
