@@ -45,7 +45,12 @@ func (e *executor) recoverAttempts(ctx context.Context) error {
 		return err
 	}
 	for _, attempt := range attempts {
-		switch t, err := tool.Named(attempt.GetTool()); {
+		t, err := tool.Named(attempt.GetTool())
+		if err == nil && t.GetScope() == pb.Scope_SCOPE_GIT {
+			// Opening the site removes git's locks, which are in the operator's way too.
+			ids = append(ids, attempt.GetWorkspaceId())
+		}
+		switch {
 		case err == nil && t.GetScope() == pb.Scope_SCOPE_WRITE:
 			id := attempt.GetWorkspaceId()
 			e.unrecovered.attempts[id], ids = append(e.unrecovered.attempts[id], attempt), append(ids, id)

@@ -25,13 +25,21 @@ import (
 // turns has a channel of one place for each common directory, which several workspaces may share.
 var turns sync.Map
 
+func (r *Runner) turn() chan struct{} {
+	stored, _ := turns.LoadOrStore(r.config.Repository.GetCommonDir(), make(chan struct{}, 1))
+	return stored.(chan struct{})
+}
+
 // Lock waits for the repository's other writes. unlock may be called more than once.
 func (r *Runner) Lock(ctx context.Context) (unlock func(), err error) {
-	stored, _ := turns.LoadOrStore(r.config.Repository.GetCommonDir(), make(chan struct{}, 1))
-	turn := stored.(chan struct{})
+	turn := r.turn()
 	select {
 	case turn <- struct{}{}:
-		return sync.OnceFunc(func() { <-turn }), nil
+		end := r.noteSpan()
+		return sync.OnceFunc(func() {
+			end()
+			<-turn
+		}), nil
 	case <-ctx.Done():
 		return nil, fault.From(ctx.Err())
 	}

@@ -91,6 +91,7 @@ func open(config *Config, ws *pb.Workspace, root fs.FileInfo) (_ *Site, err erro
 			return config.Host.Git(ctx, append(s.otherWorkspaces(), ws.GetPath()))
 		},
 	})
+	s.report(s.Git.Recover())
 	remembered, err := store.Guards.Get(config.Store, ws.GetId())
 	if err != nil {
 		return nil, err
