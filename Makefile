@@ -4,7 +4,7 @@ export RAPID_SEED ?= 1
 
 VERSION := $(shell git describe --always --dirty 2>/dev/null || echo dev)
 # gRPC's trace pages use templates, which make the linker keep every method. no_otel leaves out zitadel's tracing.
-BUILD := go build -tags grpcnotrace,no_otel -trimpath -ldflags '-s -w -X paddock/internal/version.Name=$(VERSION)'
+BUILD := go build -tags grpcnotrace,no_otel -trimpath -ldflags '-s -w -X paddock/internal/version.stamp=$(VERSION)'
 BUF := go tool -modfile=tools/buf/go.mod buf
 # By its path, so that GOOS below selects the code to check and not the linter to build.
 LINT = $(shell go tool -modfile=tools/lint/go.mod -n golangci-lint)

@@ -17,6 +17,7 @@ import (
 	"paddock/internal/adminctl/progress"
 	"paddock/internal/fault"
 	"paddock/internal/local"
+	"paddock/internal/manual"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
@@ -79,6 +80,7 @@ func (c *cli) root() *cobra.Command {
 		c.killCommand(), c.resumeCommand(), c.demoCommand(), c.setupCommand(),
 	)
 	root.Version = version.Name
+	root.SetVersionTemplate(manual.Version(paths.Adminctl))
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON, for errors too")
 	root.PersistentFlags().StringVar(&c.passphraseFile, "passphrase-file", "", "read the passphrase from `FILE` instead of the terminal")

@@ -68,7 +68,7 @@ func (c *cli) installedOptions() (options daemonOptions, err error) {
 }
 
 func gatewayDaemon(options ingress.Options) (install.Daemon, error) {
-	program, err := paths.Program(paths.Gateway)
+	program, err := paths.LastingProgram(paths.Gateway)
 	return install.Daemon{Program: program, Args: append([]string{"serve"}, options.Args()...)}, err
 }
 

@@ -91,7 +91,8 @@ func (c *cli) demo(ctx context.Context, args []string) error {
 func (s server) shellSetup() []string {
 	lines, dir := []string{}, filepath.Dir(s.Command)
 	found, _ := exec.LookPath(paths.Adminctl)
-	if found, _ = filepath.EvalSymlinks(found); found != filepath.Join(dir, paths.Adminctl) {
+	found, _ = filepath.EvalSymlinks(found)
+	if own, _ := paths.Program(paths.Adminctl); found != own {
 		lines = append(lines, "export PATH="+fault.Words(dir)+`:"$PATH"`)
 	}
 	if s.Env != nil {

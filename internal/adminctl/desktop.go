@@ -38,7 +38,7 @@ func (c *cli) desktopDaemons(ctx context.Context, manager install.Manager, flags
 	if flags.signer != "" && (!wanted || manager.OS != "darwin") {
 		return nil, fault.New(fault.InvalidArgument, "there is nothing to sign").WithHint("--sign goes with --desktop, on macOS")
 	}
-	built, err := paths.Program(paths.Desktopd)
+	built, err := paths.LastingProgram(paths.Desktopd)
 	if err != nil || !wanted {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (c *cli) startDesktopd(ctx context.Context) (wait func()) {
 		conn.Close()
 		return func() {}
 	}
-	program, err := paths.Program(paths.Desktopd)
+	program, err := paths.LastingProgram(paths.Desktopd)
 	cmd := exec.CommandContext(ctx, program)
 	cmd.Stderr, cmd.Cancel = os.Stderr, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	if err = cmp.Or(err, cmd.Start()); err != nil {

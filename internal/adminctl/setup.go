@@ -48,7 +48,7 @@ func (c *cli) gateway(args ...string) (s server, err error) {
 	if s.Args = append([]string{"stdio"}, args...); os.Getenv("PADDOCK_HOME") != "" {
 		s.Env = &clients.Env{Home: string(c.executor.State)}
 	}
-	s.Command, err = paths.Program(paths.Gateway)
+	s.Command, err = paths.LastingProgram(paths.Gateway)
 	return s, err
 }
 

@@ -20,6 +20,7 @@ import (
 	"paddock/internal/desktopd/seat"
 	"paddock/internal/fault"
 	"paddock/internal/heap"
+	"paddock/internal/manual"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
 	"paddock/internal/socket"
@@ -48,8 +49,9 @@ type daemon struct {
 // Run serves until ctx ends.
 func Run(ctx context.Context, args []string) error {
 	flags := pflag.NewFlagSet(paths.Desktopd, pflag.ContinueOnError)
-	term := flags.Duration("observation-ttl", observationTerm, "how long an observation's refs can be used")
-	showVersion := flags.Bool("version", false, "print the version")
+	flags.Usage = func() { fmt.Print(manual.Desktopd.Help()) }
+	term := flags.Duration("observation-ttl", observationTerm, "")
+	showVersion := flags.Bool("version", false, "")
 	switch err := flags.Parse(args); {
 	case errors.Is(err, pflag.ErrHelp):
 		return nil
@@ -58,7 +60,7 @@ func Run(ctx context.Context, args []string) error {
 	case flags.NArg() > 0 || *term <= 0:
 		return fault.New(fault.InvalidArgument, "it takes no argument, and a time must be above zero").WithHint("--help lists the flags")
 	case *showVersion:
-		fmt.Println(paths.Desktopd, version.Name)
+		fmt.Print(manual.Version(paths.Desktopd))
 		return nil
 	}
 	state, err := paths.FindState()

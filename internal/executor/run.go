@@ -18,6 +18,7 @@ import (
 	"paddock/internal/executor/auth"
 	"paddock/internal/fault"
 	"paddock/internal/local"
+	"paddock/internal/manual"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
 	"paddock/internal/version"
@@ -32,18 +33,20 @@ const defaultIdleExit = 10 * time.Minute
 // if it was started on demand, when it has been idle.
 func Run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	flags := flag.NewFlagSet(paths.Executor, flag.ContinueOnError)
-	onDemand := flags.Bool("on-demand", false, "exit when idle, and make way for a newer executor")
-	service := flags.Bool("service", false, "take over from an executor that was started on demand, as soon as it is idle")
-	readyFD := flags.Int("ready-fd", -1, "close this descriptor once the sockets listen, or write the error to it")
-	reset := flags.Bool("reset-passphrase", false, "forget the passphrase, take back every widening, and exit")
-	showVersion := flags.Bool("version", false, "print the version")
+	flags.SetOutput(io.Discard)
+	onDemand := flags.Bool("on-demand", false, "")
+	service := flags.Bool("service", false, "")
+	readyFD := flags.Int("ready-fd", -1, "")
+	reset := flags.Bool("reset-passphrase", false, "")
+	showVersion := flags.Bool("version", false, "")
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
-		return nil
+		_, err := fmt.Fprint(stdout, manual.Executor.Help())
+		return err
 	case err != nil || flags.NArg() > 0:
-		return fault.New(fault.InvalidArgument, "cannot use the arguments %q", args).WithHint("`adminctl up` runs the executor")
+		return fault.New(fault.InvalidArgument, "cannot use the arguments %q", args).WithHint("`adminctl up` runs the executor, and --help lists its flags")
 	case *showVersion:
-		_, err := fmt.Fprintln(stdout, paths.Executor, version.Name)
+		_, err := fmt.Fprint(stdout, manual.Version(paths.Executor))
 		return err
 	}
 

@@ -42,7 +42,7 @@ func Find() (Executor, error) {
 	if err != nil {
 		return Executor{}, err
 	}
-	program, err := paths.Program(paths.Executor)
+	program, err := paths.LastingProgram(paths.Executor)
 	return Executor{State: state, Program: program}, err
 }
 

@@ -147,7 +147,7 @@ func remedy(cause string, sysctl func(name string) string) string {
 	case refused && sysctl("kernel.unprivileged_userns_clone") == "0":
 		return "user namespaces are disabled; enable them with `sudo sysctl kernel.unprivileged_userns_clone=1`"
 	case refused && (mentions("uid map", "rtm_newaddr") || sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1"):
-		return "AppArmor is probably restricting user namespaces, as on Ubuntu 24.04 and later; from Paddock's source, run " +
+		return "AppArmor is probably restricting user namespaces, as on Ubuntu 24.04 and later; in Paddock's source or its installed share/doc/paddock, run " +
 			"`sudo install -D -m 750 -g \"$(id -g)\" /usr/bin/bwrap " + ownBwrapDir + "/bwrap && " +
 			"sudo cp deploy/apparmor/paddock-bwrap /etc/apparmor.d/ && sudo apparmor_parser -r /etc/apparmor.d/paddock-bwrap`"
 	case refused:
