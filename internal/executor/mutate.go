@@ -46,7 +46,7 @@ func (e *executor) mutate(ctx context.Context, p *passage) (proto.Message, error
 		p.receipt.AuditSeq, p.receipt.AuditHash = mark.Seq, mark.Hash
 		return []store.Change{replay.Open(attempt)}
 	})
-	if err := e.store.Wait(mark.Ticket); err != nil {
+	if err := e.store.Secure(mark.Ticket); err != nil {
 		p.receipt.AuditSeq, p.receipt.AuditHash = 0, ""
 		e.conclude(attempt, nil, err, false)
 		return nil, err
@@ -55,11 +55,11 @@ func (e *executor) mutate(ctx context.Context, p *passage) (proto.Message, error
 	journaled := false
 	p.call.Journal = func(plan *pb.FilePlan, reply proto.Message) error {
 		journaled, attempt.Plan, attempt.Reply = true, plan, store.Encode(reply)
-		return e.store.Write(replay.Open(attempt))
+		return e.store.Secure(e.store.Queue(replay.Open(attempt)))
 	}
 	p.call.JournalPush = func(plan *pb.PushPlan, reply proto.Message) error {
 		journaled, attempt.Push, attempt.Reply = true, plan, store.Encode(reply)
-		return e.store.Write(replay.Open(attempt))
+		return e.store.Secure(e.store.Queue(replay.Open(attempt)))
 	}
 	reply, err := e.run(ctx, p)
 

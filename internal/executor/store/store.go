@@ -3,10 +3,13 @@
 // Changes commit in the order that they were queued, and the changes of one
 // Queue call commit together. The writer commits whatever queued during the last
 // sync, so concurrent calls share a sync. A failed commit drops nothing: it is
-// tried again, and Err reports the failure until then.
+// tried again, and Err reports the failure until then. A change that must be
+// durable before anyone need read it waits in the pending file, which is cheaper.
 package store
 
 import (
+	"bytes"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -29,14 +32,15 @@ const (
 	maxQueued = 64 << 20
 )
 
-var metaBucket, formatKey = []byte("meta"), []byte("format")
+var metaBucket, formatKey, epochKey = []byte("meta"), []byte("format"), []byte("epoch")
 
 // Store is the open file.
 type Store struct {
 	db *bolt.DB
 
-	// writing is held for a commit, by whichever goroutine needs one first.
+	// writing is held for a commit, by whichever goroutine needs one first. It guards pending.
 	writing sync.Mutex
+	pending pending
 
 	mu          sync.Mutex
 	queue       []Change
@@ -58,10 +62,35 @@ func Open(path string) (*Store, error) {
 		return nil, fault.New(fault.Unavailable, "cannot open the store %s: %v", path, err).
 			WithHint("check that the file is yours, that its disk has room and that no other executor has it open")
 	}
-	if err := checkFormat(db); err != nil {
+	s := &Store{db: db, pending: pending{path: path + PendingSuffix}}
+	if err = checkFormat(db); err == nil {
+		err = s.commitPending()
+	}
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &Store{db: db}, nil
+	return s, nil
+}
+
+// commitPending takes in what a crash left in the pending file.
+func (s *Store) commitPending() error {
+	var epoch []byte
+	err := s.db.View(func(tx *bolt.Tx) error {
+		epoch = bytes.Clone(tx.Bucket(metaBucket).Get(epochKey))
+		return nil
+	})
+	var changes []Change
+	if err == nil {
+		changes, err = s.pending.read(epoch)
+	}
+	if err == nil && len(changes) > 0 {
+		err = s.update(changes)
+	}
+	if err != nil {
+		return fault.New(fault.Unavailable, "cannot take in the last changes to the store, from %s: %v", s.pending.path, err).
+			WithHint("check that the file is yours and that its disk has room; nothing is lost")
+	}
+	return nil
 }
 
 func checkFormat(db *bolt.DB) error {
@@ -124,25 +153,35 @@ func (s *Store) Flush() error {
 	return s.Wait(ticket)
 }
 
-// Wait returns once the ticket's changes are durable, or could not be made so.
-func (s *Store) Wait(ticket Ticket) error {
+// Secure is Wait for changes that nobody is about to read: they are durable, and may not be committed yet.
+func (s *Store) Secure(ticket Ticket) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 
 	s.mu.Lock()
-	batch, bytes, last, done := s.queue, s.queuedBytes, s.queued, ticket <= s.committed
+	fresh, last, done := s.queue[s.pending.changes:], s.queued, ticket <= max(s.committed, s.pending.ticket)
+	s.mu.Unlock()
+	if done || s.pending.append(fresh, last) {
+		return nil
+	}
+	return s.commit(ticket)
+}
+
+// Wait returns once the ticket's changes are committed, or could not be.
+func (s *Store) Wait(ticket Ticket) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.commit(ticket)
+}
+
+func (s *Store) commit(ticket Ticket) error {
+	s.mu.Lock()
+	batch, size, last, done := s.queue, s.queuedBytes, s.queued, ticket <= s.committed
 	s.mu.Unlock()
 	if done {
 		return nil
 	}
-	err := s.db.Update(func(tx *bolt.Tx) error {
-		for _, change := range batch {
-			if err := change.apply(tx); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	err := s.update(batch)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -153,9 +192,28 @@ func (s *Store) Wait(ticket Ticket) error {
 		return s.err
 	}
 	s.queue = append([]Change(nil), s.queue[len(batch):]...)
-	s.queuedBytes -= bytes
+	s.queuedBytes -= size
 	s.committed, s.err = last, nil
 	return nil
+}
+
+// update is one transaction, which also ends the pending file's epoch.
+func (s *Store) update(changes []Change) error {
+	// A commit that fails may have reached the disk all the same, so neither epoch can be followed.
+	s.pending.epoch = nil
+	epoch := []byte(rand.Text())
+	err := s.db.Update(func(tx *bolt.Tx) error {
+		for _, change := range changes {
+			if err := change.apply(tx); err != nil {
+				return err
+			}
+		}
+		return tx.Bucket(metaBucket).Put(epochKey, epoch)
+	})
+	if err == nil {
+		s.pending.restart(epoch)
+	}
+	return err
 }
 
 // Err says why the store takes no writes now, or is nil.
@@ -173,7 +231,7 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
-	if err := errors.Join(s.Flush(), s.db.Close()); err != nil {
+	if err := errors.Join(s.Flush(), s.pending.close(), s.db.Close()); err != nil {
 		return fmt.Errorf("closing the store: %w", err)
 	}
 	return nil
