@@ -35,12 +35,13 @@ type compiledRules struct {
 	set  *policy.Set
 }
 
-var noRules = policy.Compile(nil)
+// Compiling decodes the catalogue, which the sandbox's own processes never need.
+var noRules = sync.OnceValue(func() *policy.Set { return policy.Compile(nil) })
 
 func (r *ruleSets) of(ws *pb.Workspace) *policy.Set {
 	settings := ws.GetSettings()
 	if len(settings.GetRules()) == 0 {
-		return noRules
+		return noRules()
 	}
 	if known, ok := r.byID.Load(ws.GetId()); ok && known.(compiledRules).from == settings {
 		return known.(compiledRules).set
