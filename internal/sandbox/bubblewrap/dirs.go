@@ -5,7 +5,6 @@ package bubblewrap
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"paddock/internal/fault"
+	"paddock/internal/paths"
 	"paddock/internal/sandbox"
 	"paddock/internal/sandbox/bubblewrap/wire"
 )
@@ -78,20 +78,4 @@ func makeAll(dirs ...string) error {
 }
 
 // discard removes as much as it can of a tree that jobs have written, and that none is using.
-func discard(dir string) {
-	if os.RemoveAll(dir) == nil {
-		return
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return
-	}
-	defer root.Close()
-	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = root.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	_ = os.RemoveAll(dir)
-}
+func discard(dir string) { _ = paths.RemoveTree(dir) }
