@@ -169,7 +169,7 @@ func (t *Table) Start(ctx context.Context, spec Spec) (*Job, error) {
 }
 
 // Persist returns once a crash can no longer make the table forget a job that Start returned.
-func (t *Table) Persist(j *Job) error { return t.config.Store.Wait(j.started) }
+func (t *Table) Persist(j *Job) error { return t.config.Store.Secure(j.started) }
 
 // admit enters a job before it is launched, so that it counts towards the limit and EndAll finds it.
 func (t *Table) admit(spec *Spec, cancelLaunch context.CancelFunc) (*Job, error) {
