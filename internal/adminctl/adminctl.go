@@ -77,9 +77,9 @@ func (c *cli) root() *cobra.Command {
 		c.jobCommand(), c.scheduleCommand(), c.changesCommand(), c.undoCommand(), c.auditCommand(), c.contractCommand(), c.proofCommand(),
 		c.browserCommand(), c.serviceCommand(), c.diagnosticsCommand(), c.passphraseCommand(),
 		c.connectCommand(), c.clientCommand(), c.gatewayCommand(), c.relayCommand(), c.installCommand(), c.uninstallCommand(),
-		c.killCommand(), c.resumeCommand(), c.demoCommand(), c.setupCommand(),
+		c.killCommand(), c.resumeCommand(), c.demoCommand(), c.setupCommand(), c.completionCommand(),
 	)
-	root.Version = version.Name
+	root.Example, root.Version = indent(rootExamples), version.Name
 	root.SetVersionTemplate(manual.Version(paths.Adminctl))
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON, for errors too")
@@ -90,6 +90,7 @@ func (c *cli) root() *cobra.Command {
 		c.executor, err = local.Find()
 		return err
 	}
+	walk(root, c.offerCompletions)
 	return root
 }
 
@@ -107,7 +108,7 @@ func (c *cli) report(err *fault.Error) {
 // group makes a command that only holds others.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		Use: name, Short: short, Example: oneExampleEach(commands), Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return cmd.Help()
@@ -128,7 +129,7 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 func command(use, short, example string, run func(ctx context.Context, args []string) error) *cobra.Command {
 	names := strings.Fields(use)[1:]
 	return &cobra.Command{
-		Use: use, Short: short, Example: "  " + strings.ReplaceAll(example, "\n", "\n  "),
+		Use: use, Short: short, Example: indent(example),
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case len(args) < len(names) && names[len(args)][0] != '[':

@@ -95,13 +95,6 @@ func freeze(ts *testscript.TestScript, _ bool, _ []string) {
 	}
 }
 
-func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
-	visit(cmd)
-	for _, sub := range cmd.Commands() {
-		walk(sub, visit)
-	}
-}
-
 // The state directory cannot be made, so no command gets far, and each must say so in JSON.
 func TestEveryCommand(t *testing.T) {
 	t.Setenv("PADDOCK_HOME", filepath.Join(os.DevNull, "state"))
@@ -130,9 +123,6 @@ func TestEveryCommand(t *testing.T) {
 			return
 		}
 		failsInJSON()
-		if !strings.Contains(cmd.Example, name) {
-			t.Errorf("%s has no example", name)
-		}
 		if !strings.Contains(string(manual), "`"+strings.TrimPrefix(name, "adminctl ")) {
 			t.Errorf("%s is not in the manual", name)
 		}

@@ -94,7 +94,7 @@ func (c *cli) checkDesktop(ctx context.Context) []*pb.Check {
 	if runtime.GOOS == "darwin" && manager.Signer() == install.AdHoc {
 		return append(reply.GetChecks(), &pb.Check{
 			Name: "desktopd's signature", Health: pb.Health_HEALTH_WARNING, Detail: "it is ad hoc, so each upgrade loses the permissions",
-			Remedy: "run deploy/macos/make-identity.sh, then `adminctl install --sign \"Paddock Desktop\"`",
+			Remedy: "run " + install.MakeIdentity + " then `adminctl install --sign \"Paddock Desktop\"`",
 		})
 	}
 	return reply.GetChecks()

@@ -58,17 +58,24 @@ func All(goos, home string, getenv func(string) string) []Client {
 	}
 }
 
+// Names are those of all the clients.
+func Names() (names []string) {
+	for _, c := range All("", "", func(string) string { return "" }) {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
 // Find takes a name in any letter case, with or without its dash or space.
 func Find(all []Client, name string) (Client, error) {
 	plain := strings.NewReplacer("-", "", " ", "", "_", "").Replace
-	var names []string
 	for _, c := range all {
-		if names = append(names, c.Name); strings.EqualFold(plain(c.Name), plain(name)) {
+		if strings.EqualFold(plain(c.Name), plain(name)) {
 			return c, nil
 		}
 	}
 	return Client{}, fault.New(fault.InvalidArgument, "there is no client %q", name).
-		WithHint("name one of %s; for any other, `adminctl demo DIR` prints the settings", strings.Join(names, ", "))
+		WithHint("name one of %s; for any other, `adminctl demo DIR` prints the settings", strings.Join(Names(), ", "))
 }
 
 // Edit returns a file's text with the server in it. An empty text gives a new file.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,10 +14,30 @@ import (
 	"paddock/internal/paths"
 )
 
+// MakeIdentity is the script that makes a lasting signer.
+const MakeIdentity = "deploy/macos/make-identity.sh, in Paddock's source or its installed share/doc/paddock,"
+
 // AdHoc is the signer for which macOS ties permissions to the very bytes of the program.
 const AdHoc = "-"
 
-func (m Manager) bundle() string { return filepath.Join(string(m.State), "Paddock Desktop.app") }
+// AppName is the directory of the app that holds desktopd on macOS.
+const AppName = "Paddock Desktop.app"
+
+const appProgram = "Contents/MacOS/" + paths.Desktopd
+
+// AppFile lies within that app.
+type AppFile struct {
+	Path    string
+	Content []byte
+	Mode    fs.FileMode
+}
+
+// AppFiles are the whole app, before it is signed.
+func AppFiles(desktopd []byte) []AppFile {
+	return []AppFile{{"Contents/Info.plist", deploy.DesktopInfo, 0o644}, {appProgram, desktopd, 0o755}}
+}
+
+func (m Manager) bundle() string { return filepath.Join(string(m.State), AppName) }
 
 func (m Manager) signerFile() string { return filepath.Join(string(m.State), "desktop-signer") }
 
@@ -25,7 +46,7 @@ func (m Manager) Desktopd(built string) Daemon {
 	if m.OS != "darwin" {
 		return Daemon{Program: built}
 	}
-	return Daemon{Program: filepath.Join(m.bundle(), "Contents", "MacOS", paths.Desktopd)}
+	return Daemon{Program: filepath.Join(m.bundle(), appProgram)}
 }
 
 // Signer is the identity that last signed the app.
@@ -46,18 +67,17 @@ func (m Manager) Bundle(ctx context.Context, built, signer string) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(temp) }()
-	app := filepath.Join(temp, filepath.Base(m.bundle()))
-	if err := errors.Join(
-		os.MkdirAll(filepath.Join(app, "Contents", "MacOS"), 0o700),
-		paths.Replace(filepath.Join(app, "Contents", "Info.plist"), deploy.DesktopInfo, 0o644),
-		paths.Replace(filepath.Join(app, "Contents", "MacOS", paths.Desktopd), program, 0o755),
-	); err != nil {
-		return err
+	app := filepath.Join(temp, AppName)
+	for _, file := range AppFiles(program) {
+		path := filepath.Join(app, file.Path)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), paths.Replace(path, file.Content, file.Mode)); err != nil {
+			return err
+		}
 	}
 	// The hardened runtime keeps another program from loading code into it, and so from using its permissions.
 	if output, err := m.Run(ctx, "/usr/bin/codesign", "--force", "--options", "runtime", "--timestamp=none", "--sign", signer, app); err != nil {
 		return fault.New(fault.Unavailable, "cannot sign desktopd as %q (%v): %.300s", signer, err, strings.Join(strings.Fields(output), " ")).
-			WithHint("`security find-identity -p codesigning` lists your identities, and deploy/macos/make-identity.sh makes one")
+			WithHint("`security find-identity -p codesigning` lists your identities, and %s makes one", MakeIdentity)
 	}
 	if err := os.RemoveAll(m.bundle()); err != nil {
 		return err
