@@ -2,42 +2,52 @@ export CGO_ENABLED := 0
 # Property tests repeat from run to run; set another seed to explore.
 export RAPID_SEED ?= 1
 
-VERSION := $(shell git describe --always --dirty 2>/dev/null || echo dev)
+VERSION := $(shell tools/version.sh)
 # gRPC's trace pages use templates, which make the linker keep every method. no_otel leaves out zitadel's tracing.
-BUILD := go build -tags grpcnotrace,no_otel -trimpath -ldflags '-s -w -X paddock/internal/version.stamp=$(VERSION)'
+BUILD_FLAGS := -tags grpcnotrace,no_otel -trimpath -buildvcs=false
+BUILD := go build $(BUILD_FLAGS) -ldflags '-s -w -X paddock/internal/version.stamp=$(VERSION)'
+BIN := bin
 BUF := go tool -modfile=tools/buf/go.mod buf
 # By its path, so that GOOS below selects the code to check and not the linter to build.
 LINT = $(shell go tool -modfile=tools/lint/go.mod -n golangci-lint)
 GENERATED := proto internal/pb internal/tool/tools.json docs/tools.md internal/executor/secret/formats.go
 
-PREFIX ?= $(HOME)/.local
-PROGRAMS := paddock-executor paddock-gateway paddock-desktopd adminctl
+PLATFORMS := darwin_amd64 darwin_arm64 linux_amd64 linux_arm64
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
+DIST = go run $(BUILD_FLAGS) ./internal/dist -version '$(VERSION)' -date '$(SOURCE_DATE_EPOCH)'
+# Placeholders, under a domain that cannot exist. Whoever publishes a release sets them.
+HOMEPAGE := https://paddock.invalid
+DOWNLOAD_BASE = $(HOMEPAGE)/releases/download/v$(VERSION)
+REGISTRY_NAME := invalid.paddock/paddock
+MAINTAINER := Paddock maintainers <maintainers@paddock.invalid>
+PUBLISHER = -homepage "$$HOMEPAGE" -download-base "$$DOWNLOAD_BASE" -registry-name "$$REGISTRY_NAME" -maintainer "$$MAINTAINER"
+# They reach the shell as variables, so that no character in them is syntax.
+export PREFIX DESTDIR HOMEPAGE DOWNLOAD_BASE REGISTRY_NAME MAINTAINER
 
-.PHONY: build install uninstall run test race fuzz conformance bench lint generate check-generated clean
+.PHONY: build install uninstall dist test-release scan vulncheck run test race fuzz conformance bench lint generate check-generated clean
 
 build:
-	$(BUILD) -o bin/paddock-executor ./cmd/executor
-	$(BUILD) -o bin/paddock-gateway ./cmd/gateway
-	$(BUILD) -o bin/paddock-desktopd ./cmd/desktopd
-	$(BUILD) -o bin/adminctl ./cmd/adminctl
+	$(BUILD) -o $(BIN)/paddock-executor ./cmd/executor
+	$(BUILD) -o $(BIN)/paddock-gateway ./cmd/gateway
+	$(BUILD) -o $(BIN)/paddock-desktopd ./cmd/desktopd
+	$(BUILD) -o $(BIN)/adminctl ./cmd/adminctl
 
-# The directory reaches the shell as a variable, so that no character in it is syntax.
-install uninstall: export TARGET := $(DESTDIR)$(PREFIX)
-
-# A rename replaces a program that is running, and never leaves half of one.
 install: build
-	@mkdir -p "$$TARGET/bin" "$$TARGET/share/bash-completion/completions" "$$TARGET/share/zsh/site-functions" "$$TARGET/share/fish/vendor_completions.d"
-	@for program in $(PROGRAMS); do \
-		install -m 755 bin/$$program "$$TARGET/bin/.$$program" && mv -f "$$TARGET/bin/.$$program" "$$TARGET/bin/$$program" || exit; \
-	done
-	@bin/adminctl completion bash > "$$TARGET/share/bash-completion/completions/adminctl"
-	@bin/adminctl completion zsh > "$$TARGET/share/zsh/site-functions/_adminctl"
-	@bin/adminctl completion fish > "$$TARGET/share/fish/vendor_completions.d/adminctl.fish"
-	@echo "Installed in $$TARGET/bin. Next: adminctl doctor, then adminctl setup CLIENT --workspace DIR"
+	@rm -rf build/install
+	@$(DIST) stage build/install $(BIN)
+	@build/install/install.sh
 
 uninstall:
-	@cd "$$TARGET" && rm -f $(addprefix bin/,$(PROGRAMS)) share/bash-completion/completions/adminctl \
-		share/zsh/site-functions/_adminctl share/fish/vendor_completions.d/adminctl.fish
+	@deploy/install.sh uninstall
+
+dist:
+	@$(DIST) $(PUBLISHER) check
+	@for platform in $(PLATFORMS); do \
+		GOOS=$${platform%_*} GOARCH=$${platform#*_} GOAMD64=v1 GOARM64=v8.0 \
+			$(MAKE) --no-print-directory build BIN=build/$$platform VERSION='$(VERSION)' || exit; \
+	done
+	@rm -rf dist
+	@$(DIST) $(PUBLISHER) pack dist $(addprefix build/,$(PLATFORMS))
 
 # WORKSPACE reaches the shell as a variable, so that no character in it is syntax.
 run: export PADDOCK_DEMO_DIR := $(value WORKSPACE)
@@ -76,6 +86,19 @@ conformance:
 	@tools/setup.sh conformance
 	go test -count=1 -timeout 20m -tags conformance -v ./internal/e2e/conformance
 
+test-release:
+	@tools/setup.sh release
+	go test -count=1 -timeout 40m -tags release -v ./internal/e2e/release
+
+scan:
+	tools/scan.sh
+
+# It asks the Go vulnerability database, so it needs the network.
+vulncheck:
+	@govulncheck=$$(go tool -modfile=tools/vuln/go.mod -n govulncheck) && for os in linux darwin; do \
+		GOOS=$$os "$$govulncheck" -tags grpcnotrace,no_otel ./cmd/... || exit; \
+	done
+
 bench: build
 	@tools/setup.sh bench
 	go run ./internal/bench $(BENCH)
@@ -101,4 +124,4 @@ check-generated:
 	go mod tidy -diff
 
 clean:
-	rm -rf bin
+	rm -rf bin build dist

@@ -1,9 +1,9 @@
 #!/bin/sh
-# Installs the system packages that are missing for one purpose: run, test, conformance or bench.
+# Installs the system packages that are missing for one purpose: run, test, conformance, release or bench.
 # It says what it will do before it asks for root, and does nothing if all is there.
 set -eu
 cd "$(dirname "$0")/.."
-purpose=${1:?usage: tools/setup.sh run|test|conformance|bench}
+purpose=${1:?usage: tools/setup.sh run|test|conformance|release|bench}
 
 manager=
 for candidate in brew apt-get dnf pacman zypper apk; do
@@ -71,7 +71,13 @@ if [ "$purpose" = test ]; then
 		missing="$missing python3-venv"
 	fi
 fi
-if [ "$purpose" != run ] && [ "$(uname)" = Linux ]; then
+if [ "$purpose" = release ]; then
+	need dpkg-deb dpkg
+	need mandoc mandoc
+	need ruby ruby
+	need unzip unzip
+	need zsh zsh
+elif [ "$purpose" != run ] && [ "$(uname)" = Linux ]; then
 	command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null || need chromium chromium
 fi
 if [ "$purpose" = test ] && [ "$manager" = brew ] && [ ! -d "/Applications/Google Chrome.app" ] && [ ! -d /Applications/Chromium.app ]; then
