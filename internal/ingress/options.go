@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 
@@ -162,7 +163,7 @@ func parseOrigin(text string) (string, error) {
 // Origin is the canonical origin of a URL that names a gateway or its MCP endpoint, however a person typed it.
 func Origin(text string) (origin string, ok bool) {
 	u, err := url.Parse(text)
-	if err != nil || u.User != nil || strings.ContainsAny(text, "?#") {
+	if err != nil || u.User != nil || strings.ContainsAny(text, "?#") || !utf8.ValidString(u.Host) {
 		return "", false
 	}
 	usualPort := map[string]string{"http": "80", "https": "443"}[u.Scheme]
