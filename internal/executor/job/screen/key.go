@@ -59,5 +59,25 @@ func ParseKey(name string) (Key, error) {
 			WithHint("a key is one character or enter, tab, esc, space, backspace, delete, insert, home, end, up, down, left, right, pgup, pgdown or f1 to f12, " +
 				"after any of ctrl-, alt- and shift-; longer input goes in text")
 	}
+	if !sendable(event) {
+		return Key{}, fault.New(fault.InvalidArgument, "a terminal has no code for the key %q", tool.Clip(name, 40)).
+			WithHint(`ctrl- goes with a letter, one of [\]^_, space, enter, backspace, or a cursor or function key`)
+	}
 	return Key{event}, nil
+}
+
+// sendable is false where the emulator would drop the key without a word.
+func sendable(event vt.KeyPressEvent) bool {
+	ctrl, shift := event.Mod&vt.ModCtrl != 0, event.Mod&vt.ModShift != 0
+	switch code := event.Code; {
+	case code == vt.KeyEscape:
+		return !ctrl && !shift
+	case code == vt.KeyTab:
+		return !ctrl
+	case code == vt.KeySpace, code == vt.KeyBackspace:
+		return ctrl || !shift
+	case unicode.IsPrint(code):
+		return !ctrl || code >= 'a' && code <= 'z' || strings.ContainsRune(`[\]^_`, code)
+	}
+	return true
 }
