@@ -107,10 +107,10 @@ func Judge(s *pb.Service, method pb.HttpMethod, p Path) error {
 		return fault.New(fault.Denied, "the service %s allows only %s", s.GetName(), pb.Verbs(s.GetMethods())).
 			WithHint(change+" with --methods %s,%s", pb.Verbs(s.GetMethods()), method.Verb())
 	}
-	readings := readingsOf(p)
+	folded, exact := readingsOf(fold(p.bare())), readingsOf(p.bare())
 	for _, route := range s.GetDeny() {
-		pattern := fold(route.GetPattern())
-		if applies(route) && slices.ContainsFunc(readings, func(reading string) bool { return doublestar.MatchUnvalidated(pattern, reading) }) {
+		// Folding widens most routes, but narrows some, such as /[^a-z]* and /*.*, so each is also tried as it was written.
+		if applies(route) && (matchesAny(fold(route.GetPattern()), folded) || matchesAny(route.GetPattern(), exact)) {
 			return fault.New(fault.Denied, "the service %s denies %s, by its route %q", s.GetName(), shown, route.Text()).WithHint(change)
 		}
 	}
@@ -123,11 +123,15 @@ func Judge(s *pb.Service, method pb.HttpMethod, p Path) error {
 	return nil
 }
 
-// readingsOf is all that a deny route is tried on: the path and each path above it, folded, and each
+func matchesAny(pattern string, readings []string) bool {
+	return slices.ContainsFunc(readings, func(reading string) bool { return doublestar.MatchUnvalidated(pattern, reading) })
+}
+
+// readingsOf is all that a deny route is tried on: the path and each path above it, and each
 // also without a suffix such as .json, which many frameworks take for a format, or :cancel, which names an action.
-func readingsOf(p Path) []string {
+func readingsOf(bare string) []string {
 	readings, above := []string{"/"}, ""
-	for segment := range strings.SplitSeq(fold(p.bare())[1:], "/") {
+	for segment := range strings.SplitSeq(bare[1:], "/") {
 		for i := 1; i < len(segment); i++ {
 			if segment[i] == '.' || segment[i] == ':' {
 				readings = append(readings, above+"/"+segment[:i])
