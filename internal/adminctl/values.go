@@ -3,18 +3,14 @@ package adminctl
 import (
 	"errors"
 	"strconv"
-	"strings"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"paddock/internal/tool"
 )
 
 func parseSize(text string) (uint64, error) {
-	size, err := humanize.ParseBytes(text)
-	// The library drops commas, and would read 1,5GB as 15GB.
-	if err != nil || size == 0 || strings.Contains(text, ",") {
+	size, err := tool.ParseSize(text)
+	if err != nil || size == 0 {
 		return 0, errors.New("it must be a size above zero, such as 500MB or 2GiB")
 	}
 	return size, nil

@@ -14,7 +14,6 @@ import (
 	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"github.com/dustin/go-humanize"
 	"github.com/pelletier/go-toml/v2"
 	xunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -248,7 +247,7 @@ type size struct{ amount }
 
 func (s *size) UnmarshalText(raw []byte) error {
 	return s.read(raw, `"5MB"`, func(text string) (int64, error) {
-		n, err := humanize.ParseBytes(text)
+		n, err := tool.ParseSize(text)
 		return int64(min(n, math.MaxInt64)), err
 	})
 }
