@@ -1,8 +1,6 @@
 package browser
 
 import (
-	"cmp"
-	"net"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -57,14 +55,13 @@ func mayShow(address string) bool {
 // destinationOf is where the browser connects for a URL that it has made canonical.
 func destinationOf(address string) (egress.Destination, bool) {
 	scheme, rest, _ := strings.Cut(address, "://")
-	port := map[string]string{"http": "80", "ws": "80", "https": "443", "wss": "443"}[scheme]
 	// Go refuses some paths that a browser sends.
 	authority, _, _ := strings.Cut(rest, "/")
-	parsed, err := url.Parse("//" + authority[strings.LastIndexByte(authority, '@')+1:])
-	if port == "" || err != nil {
+	parsed, err := url.Parse(scheme + "://" + authority[strings.LastIndexByte(authority, '@')+1:])
+	if err != nil || !slices.Contains([]string{"http", "ws", "https", "wss"}, scheme) {
 		return egress.Destination{}, false
 	}
-	to, err := egress.ParseDestination(net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), port)))
+	to, err := egress.DestinationOf(parsed)
 	return to, err == nil
 }
 

@@ -20,12 +20,8 @@ import (
 	"paddock/internal/fault"
 )
 
-const (
-	// BOM is the byte order mark, as text.
-	BOM = "\uFEFF"
-	// HeadBytes is how much of a file ForFile needs.
-	HeadBytes = 4
-)
+// BOM is the byte order mark, as text.
+const BOM = "\uFEFF"
 
 // Charset is a way to store text.
 type Charset struct {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"net"
 	"net/url"
 	"path"
 	"path/filepath"
@@ -114,8 +113,7 @@ func (r *rehearsal) judgeURL(request proto.Message) error {
 	if address == nil || address.Hostname() == "" || address.Hostname() == "localhost" {
 		return nil
 	}
-	port := cmp.Or(address.Port(), map[string]string{"http": "80"}[address.Scheme], "443")
-	to, err := egress.ParseDestination(net.JoinHostPort(address.Hostname(), port))
+	to, err := egress.DestinationOf(address)
 	return cmp.Or(err, r.Bounds().Forbid(to))
 }
 

@@ -7,8 +7,10 @@
 package egress
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -59,6 +61,19 @@ func ParseDestination(text string) (Destination, error) {
 		return Destination{}, invalid(text, "it names more than one host").WithHint("wildcards and ranges belong in a workspace's --network list")
 	}
 	return Destination{name: entry.name, addr: entry.prefix.Addr(), port: entry.port}, nil
+}
+
+// usualPorts are those of the web's schemes.
+var usualPorts = map[string]string{"http": "80", "ws": "80", "https": "443", "wss": "443"}
+
+// DestinationOf is where a URL leads. One of another scheme than the web's must name its port.
+func DestinationOf(u *url.URL) (Destination, error) {
+	return ParseDestination(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), usualPorts[u.Scheme])))
+}
+
+// Authority is the destination as a URL of that scheme names it.
+func (d Destination) Authority(scheme string) string {
+	return strings.TrimSuffix(d.String(), ":"+usualPorts[scheme])
 }
 
 // Host is the name or the address, without brackets.

@@ -2,14 +2,12 @@ package egress
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"strings"
 	"sync"
 	"time"
 
@@ -22,11 +20,8 @@ const (
 	maxIdleServers = 32
 )
 
-var (
-	defaultPorts = map[string]string{"http": "80", "https": "443"}
-	// A job could fill the executor's log with its own mistakes.
-	silent = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
-)
+// A job could fill the executor's log with its own mistakes.
+var silent = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 
 // webClient is a connection that speaks HTTP.
 type webClient struct {
@@ -75,18 +70,17 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		s.serveConnect(w, r, client)
 		return
 	}
-	usualPort := defaultPorts[r.URL.Scheme]
-	if usualPort == "" {
+	if r.URL.Scheme != "http" && r.URL.Scheme != "https" {
 		s.answer(w, fault.New(fault.InvalidArgument, "this is a proxy, and takes CONNECT or a whole http or https URL"))
 		return
 	}
-	to, err := ParseDestination(net.JoinHostPort(r.URL.Hostname(), cmp.Or(r.URL.Port(), usualPort)))
+	to, err := DestinationOf(r.URL)
 	if err != nil {
 		s.answer(w, err)
 		return
 	}
 	// The transport keeps connections by this, and a kept one is closed as soon as it is no longer allowed.
-	r.URL.Host, r.Host = to.String(), strings.TrimSuffix(to.String(), ":"+usualPort)
+	r.URL.Host, r.Host = to.String(), to.Authority(r.URL.Scheme)
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1 always can.
 	s.web().ServeHTTP(w, r)
 }

@@ -41,23 +41,18 @@ func (p *policy) forbid(to Destination) error {
 	}
 	for _, entry := range p.deny {
 		if denies(entry, to) {
-			return fault.New(fault.Denied, "%s is on the workspace's deny list", to).WithHint(undo, "--undeny-host", quote(entry))
+			return fault.New(fault.Denied, "%s is on the workspace's deny list", to).WithHint(undo, "--undeny-host", fault.Words(entry.String()))
 		}
 	}
 	for _, entry := range p.models {
 		if denies(entry, to) {
-			return fault.New(fault.Denied, "%s is a model API, which jobs are kept from", to).WithHint(undo, "--remove-model-runtime", quote(entry))
+			return fault.New(fault.Denied, "%s is a model API, which jobs are kept from", to).WithHint(undo, "--remove-model-runtime", fault.Words(entry.String()))
 		}
 	}
 	if to.name == "" && !isHost(to.addr) {
 		return fault.New(fault.Denied, "%s is not the address of a host", to)
 	}
 	return nil
-}
-
-func quote(entry Entry) string {
-	word := fault.Command(entry.String())
-	return word[1 : len(word)-1]
 }
 
 // denies reads an entry broadly: a server on the loopback answers to more than one address.

@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"crypto/x509"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -60,17 +59,6 @@ func Destination(s *pb.Service) (egress.Destination, error) {
 	return b.to, err
 }
 
-func destination(u *url.URL) (egress.Destination, error) {
-	return egress.ParseDestination(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort(u.Scheme))))
-}
-
-func defaultPort(scheme string) string {
-	if scheme == "http" {
-		return "80"
-	}
-	return "443"
-}
-
 // parseBase never quotes the URL, since a password may stand in it.
 func parseBase(text string) (base, error) {
 	u, err := url.Parse(strings.TrimSpace(text))
@@ -80,13 +68,12 @@ func parseBase(text string) (base, error) {
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
 		return base{}, invalid("a service's URL cannot have a login, a query or a fragment").WithHint("name the secret with --credential")
 	}
-	to, err := destination(u)
+	to, err := egress.DestinationOf(u)
 	if err != nil {
 		return base{}, err
 	}
 	path, err := Normalise(u.EscapedPath())
-	host := strings.TrimSuffix(to.String(), ":"+defaultPort(u.Scheme))
-	return base{&url.URL{Scheme: u.Scheme, Host: host, Path: strings.TrimSuffix(string(path), "/")}, to}, err
+	return base{&url.URL{Scheme: u.Scheme, Host: to.Authority(u.Scheme), Path: strings.TrimSuffix(string(path), "/")}, to}, err
 }
 
 func (b base) mayCarry(c *pb.Credential) error {

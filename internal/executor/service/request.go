@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"paddock/internal/executor/egress"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
@@ -168,7 +169,7 @@ func (b base) under(u *url.URL) (Path, bool) {
 // redirected is the request that a redirect asks for, if it may be followed.
 func (r Request) redirected(to *url.URL) (Request, error) {
 	path, inside := r.base.under(to)
-	switch host, err := destination(to); {
+	switch host, err := egress.DestinationOf(to); {
 	case err != nil || host != r.base.to || to.Scheme != r.base.url.Scheme:
 		return r, errors.New("it leads to another origin")
 	case !inside:
