@@ -122,10 +122,9 @@ func stoppedAt(ctx context.Context, done int, action string, err error) error {
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		err = context.Cause(ctx)
 	}
-	failure := *fault.From(err)
-	failure.Message = fmt.Sprintf("step %d (%s): %s", done+1, action, failure.Message)
+	failure := fault.From(err).WithPrefix("step %d (%s): ", done+1, action)
 	failure.CompletedSteps = new(uint32(done))
-	return &failure
+	return failure
 }
 
 func errStep(index int, format string, args ...any) *fault.Error {

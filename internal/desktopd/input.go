@@ -3,7 +3,6 @@ package desktopd
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"image"
 	"strings"
 	"time"
@@ -238,12 +237,10 @@ func (h *hands) write(ctx context.Context, text string) error {
 			}
 			return h.seat.Type(ctx, r)
 		})
-		if err != nil {
-			failure := *fault.From(err)
-			if typed > 0 {
-				failure.Message = fmt.Sprintf("after %d characters: %s", typed, failure.Message)
-			}
-			return &failure
+		if err != nil && typed > 0 {
+			return fault.From(err).WithPrefix("after %d characters: ", typed)
+		} else if err != nil {
+			return err
 		}
 		typed++
 	}

@@ -131,10 +131,9 @@ func (z hazards) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	failure, why := *fault.From(err), "it may choose Paste: "
+	failure := fault.From(err).WithPrefix("it may choose Paste: ")
 	if !z.unread.Empty() {
-		why = "the open menu is not in the app's tree, so " + why
+		return failure.WithPrefix("the open menu is not in the app's tree, so ")
 	}
-	failure.Message = why + failure.Message
-	return &failure
+	return failure
 }

@@ -71,6 +71,13 @@ func (e *Error) WithHint(format string, args ...any) *Error {
 	return &hinted
 }
 
+// WithPrefix returns a copy whose message starts with what was under way.
+func (e *Error) WithPrefix(format string, args ...any) *Error {
+	prefixed := *e
+	prefixed.Message = fmt.Sprintf(format, args...) + e.Message
+	return &prefixed
+}
+
 func (e *Error) Error() string { return e.Message }
 
 // Line is the message and the hint, for a place that has room for only one text.
@@ -79,6 +86,11 @@ func (e *Error) Line() string {
 		return e.Message
 	}
 	return e.Message + "; " + e.Hint
+}
+
+// Check is the error as a failed line of `adminctl doctor`.
+func (e *Error) Check(name string) *pb.Check {
+	return &pb.Check{Name: name, Health: pb.Health_HEALTH_FAILED, Detail: e.Message, Remedy: e.Hint}
 }
 
 // Is reports whether err has the code.

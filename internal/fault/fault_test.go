@@ -20,6 +20,14 @@ func TestAnErrorCrossesGRPCWhole(t *testing.T) {
 	}
 }
 
+func TestAPrefixChangesOnlyTheMessageOfACopy(t *testing.T) {
+	shared := &fault.Error{Code: fault.ApprovalRequired, Message: "100% sure", Hint: "ask", ApprovalID: "a_1"}
+	want := fault.Error{Code: fault.ApprovalRequired, Message: "step 2: 100% sure", Hint: "ask", ApprovalID: "a_1"}
+	if got := shared.WithPrefix("step %d: ", 2); *got != want || shared.Message != "100% sure" {
+		t.Errorf("got %+v from %+v", got, shared)
+	}
+}
+
 func TestAFullDiskIsNoBug(t *testing.T) {
 	if got := fault.From(fmt.Errorf("write: %w", syscall.ENOSPC)); got.Code != fault.Unavailable || got.Hint == "" {
 		t.Errorf("got %+v", got)

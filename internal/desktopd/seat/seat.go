@@ -140,8 +140,7 @@ func Await(ctx context.Context, limit time.Duration, done func() (bool, error)) 
 // Outcome is one line of `adminctl doctor`.
 func Outcome(name, working string, err error) *pb.Check {
 	if err != nil {
-		f := fault.From(err)
-		return &pb.Check{Name: name, Health: pb.Health_HEALTH_FAILED, Detail: f.Message, Remedy: f.Hint}
+		return fault.From(err).Check(name)
 	}
 	return &pb.Check{Name: name, Health: pb.Health_HEALTH_OK, Detail: working}
 }

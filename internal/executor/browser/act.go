@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -42,7 +41,7 @@ func (t *Tab) Act(ctx context.Context, steps []Step, until time.Time) (r Report,
 			if err := a.run(ctx, step); errors.Is(err, errDialog) && r.Completed > 0 {
 				break
 			} else if err != nil {
-				return t.errStep(err, step, r.Completed, len(steps))
+				return t.failure(err).WithPrefix("step %d (%s) failed, so %d of %d steps ran: ", r.Completed+1, tool.Name(step.GetAction()), r.Completed, len(steps))
 			}
 			r.Completed++
 		}
@@ -59,9 +58,7 @@ func (t *Tab) Act(ctx context.Context, steps []Step, until time.Time) (r Report,
 		case errors.Is(context.Cause(t.ctx), errClosed):
 			r.Notes = append(r.Notes, errClosed.Message)
 		default:
-			failure := *fault.From(t.browser.explain(t.diagnose(err)))
-			failure.Message = fmt.Sprintf("%d of %d steps ran, and then %s", r.Completed, len(steps), failure.Message)
-			return &failure
+			return t.failure(err).WithPrefix("%d of %d steps ran, and then ", r.Completed, len(steps))
 		}
 		t.browser.locked(func() {
 			if t.load.blocked != nil && r.Before == nil {
@@ -74,11 +71,7 @@ func (t *Tab) Act(ctx context.Context, steps []Step, until time.Time) (r Report,
 	return r, err
 }
 
-func (t *Tab) errStep(err error, step Step, completed, all int) error {
-	failure := *fault.From(t.browser.explain(t.diagnose(err)))
-	failure.Message = fmt.Sprintf("step %d (%s) failed, so %d of %d steps ran: %s", completed+1, tool.Name(step.GetAction()), completed, all, failure.Message)
-	return &failure
-}
+func (t *Tab) failure(err error) *fault.Error { return fault.From(t.browser.explain(t.diagnose(err))) }
 
 // run fails with errDialog only if the step has not been done.
 func (a acting) run(ctx context.Context, step Step) error {

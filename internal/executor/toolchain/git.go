@@ -69,7 +69,7 @@ func isRealGit(goos, file string) bool {
 func (h *Host) checkGit(ctx context.Context) *pb.Check {
 	program, _, err := h.Git(ctx, nil)
 	if err != nil {
-		return &pb.Check{Name: "git", Health: pb.Health_HEALTH_FAILED, Detail: err.Error(), Remedy: fault.From(err).Hint}
+		return fault.From(err).Check("git")
 	}
 	return &pb.Check{Name: "git", Health: pb.Health_HEALTH_OK, Detail: program}
 }

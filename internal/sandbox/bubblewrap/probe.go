@@ -45,7 +45,7 @@ func Probe(ctx context.Context, dir string) []*pb.Check {
 		if failure.Hint == "" {
 			failure = failure.WithHint("check that Paddock's state directory can be written")
 		}
-		return []*pb.Check{{Name: "sandbox", Health: pb.Health_HEALTH_FAILED, Detail: failure.Message, Remedy: failure.Hint}}
+		return []*pb.Check{failure.Check("sandbox")}
 	}
 	checks := []*pb.Check{{Name: "sandbox", Health: pb.Health_HEALTH_OK, Detail: "bubblewrap starts"}}
 	for _, trial := range []struct {

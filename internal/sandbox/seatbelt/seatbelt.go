@@ -110,5 +110,5 @@ func failedCheck(err error) *pb.Check {
 	if f.Hint == "" {
 		f = f.WithHint("check that Paddock's state directory and /tmp can be written")
 	}
-	return &pb.Check{Name: "sandbox", Health: pb.Health_HEALTH_FAILED, Detail: f.Message, Remedy: f.Hint}
+	return f.Check("sandbox")
 }

@@ -2,7 +2,6 @@ package content
 
 import (
 	"context"
-	"fmt"
 
 	"paddock/internal/executor/charset"
 	"paddock/internal/executor/workspace"
@@ -103,10 +102,9 @@ func inEdit(err error, i, count int, afterOthers bool) error {
 	if count == 1 {
 		return err
 	}
-	failed := *fault.From(err)
-	failed.Message = fmt.Sprintf("edit %d of %d failed, so none was made: %s", i+1, count, failed.Message)
+	failed := fault.From(err).WithPrefix("edit %d of %d failed, so none was made: ", i+1, count)
 	if afterOthers {
 		failed.Message += " (as the edits before it leave the file)"
 	}
-	return &failed
+	return failed
 }
