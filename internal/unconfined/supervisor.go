@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -19,10 +18,6 @@ import (
 const (
 	helperArgument = "paddock-supervise"
 	graceInterval  = 20 * time.Millisecond
-
-	notRunnable = 126
-	notFound    = 127
-	signalled   = 128
 )
 
 // order is the supervisor's first input. Any more is a stop, and the input's end means that the executor is gone.
@@ -106,7 +101,7 @@ func supervise(t *tree, o order, input *gob.Decoder) (result outcome) {
 	case <-c.exited:
 		result.Exit.Code = c.code
 	default:
-		result.Exit.Code = signalled + int(syscall.SIGKILL)
+		result.Exit.Code = sandbox.ExitKilled
 	}
 	return result
 }
@@ -116,10 +111,8 @@ func spawn(o order, streams [3]*os.File) (pid int, err error) {
 	if err := os.Chdir(o.Dir); err != nil {
 		return 0, err
 	}
-	for _, variable := range o.Env {
-		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
-			_ = os.Setenv("PATH", path) // It fails only for a NUL, and then so does the start.
-		}
+	if path, ok := sandbox.LookupEnv(o.Env, "PATH"); ok {
+		_ = os.Setenv("PATH", path) // It fails only for a NUL, and then so does the start.
 	}
 	program, err := exec.LookPath(o.Argv[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) {
@@ -146,10 +139,10 @@ func spawn(o order, streams [3]*os.File) (pid int, err error) {
 func complain(stderr *os.File, program string, err error) int {
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		fmt.Fprintf(stderr, "%s: command not found\n", program)
-		return notFound
+		return sandbox.ExitNotFound
 	}
 	fmt.Fprintln(stderr, err)
-	return notRunnable
+	return sandbox.ExitNotRunnable
 }
 
 // children is what the supervisor has collected.
@@ -174,9 +167,7 @@ func reap(leader int) *children {
 			if pid != leader {
 				continue
 			}
-			if c.code = status.ExitStatus(); status.Signaled() {
-				c.code = signalled + int(status.Signal())
-			}
+			c.code = sandbox.ExitCode(status)
 			_, err = syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
 			// The pid is free for another child now.
 			c.alone, leader = errors.Is(err, syscall.ECHILD), 0

@@ -103,7 +103,7 @@ func (p *Process) follow(t *tree, output io.Reader, record string) {
 	if gob.NewDecoder(output).Decode(&p.result) != nil {
 		// The supervisor was killed. Until it is waited for, its session's id stays its own.
 		_, survivors, err := t.end()
-		p.result = outcome{sandbox.Exit{Code: signalled + int(syscall.SIGKILL), Cause: sandbox.SandboxLost}, survivors}
+		p.result = outcome{sandbox.Exit{Code: sandbox.ExitKilled, Cause: sandbox.SandboxLost}, survivors}
 		if survivors == 0 && err == nil {
 			_ = os.Remove(record) // A stale record matches no process.
 		}

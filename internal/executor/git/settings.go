@@ -14,6 +14,7 @@ import (
 	"paddock/internal/fault"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
+	"paddock/internal/sandbox"
 )
 
 // maxIncludes is git's own limit on nested includes.
@@ -166,12 +167,8 @@ func (s *Settings) holds(condition, dir string) bool {
 
 // Getenv looks in the operator's environment.
 func (s *Settings) Getenv(name string) string {
-	for _, variable := range slices.Backward(s.environ) {
-		if key, value, _ := strings.Cut(variable, "="); key == name {
-			return value
-		}
-	}
-	return ""
+	value, _ := sandbox.LookupEnv(s.environ, name)
+	return value
 }
 
 // Expand puts the operator's home directory for a leading ~.

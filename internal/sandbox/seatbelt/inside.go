@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/sandbox"
 )
 
 // The arguments that make a program its sandbox's inside half.
@@ -36,7 +38,7 @@ type order struct {
 
 // becomeCommand runs under the profile, with the command's standard streams as descriptors 3 to 5. It returns only on failure.
 func becomeCommand() (status int) {
-	const failed, notRunnable, notFound = 1, 126, 127
+	const failed = 1
 	orders := bufio.NewReader(os.Stdin)
 	var o order
 	if err := gob.NewDecoder(orders).Decode(&o); err != nil {
@@ -58,23 +60,23 @@ func becomeCommand() (status int) {
 	}
 	for fd := range 3 {
 		if unix.Dup2(fd+3, fd) != nil {
-			return notRunnable
+			return sandbox.ExitNotRunnable
 		}
 	}
 	// The launcher leads a session already.
 	if o.Terminal {
 		if err := unix.IoctlSetInt(unix.Stderr, unix.TIOCSCTTY, 0); err != nil {
 			fmt.Fprintln(os.Stderr, "cannot take the terminal:", err)
-			return notRunnable
+			return sandbox.ExitNotRunnable
 		}
 	}
 	err := execute(o)
 	if errors.Is(err, syscall.ENOENT) {
 		fmt.Fprintf(os.Stderr, "%s: command not found\n", o.Argv[0])
-		return notFound
+		return sandbox.ExitNotFound
 	}
 	fmt.Fprintf(os.Stderr, "%s: %v\n", o.Argv[0], err)
-	return notRunnable
+	return sandbox.ExitNotRunnable
 }
 
 // closeOnExec keeps from the command any descriptor that the executor itself
@@ -98,11 +100,9 @@ func closeOnExec() error {
 func execute(o order) error {
 	candidates := []string{o.Argv[0]}
 	if !strings.Contains(o.Argv[0], "/") {
-		path := "/usr/bin:/bin"
-		for _, variable := range o.Env {
-			if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-				path = value
-			}
+		path, ok := sandbox.LookupEnv(o.Env, "PATH")
+		if !ok {
+			path = "/usr/bin:/bin"
 		}
 		candidates = nil
 		for _, dir := range filepath.SplitList(path) {

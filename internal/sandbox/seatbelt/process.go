@@ -44,14 +44,10 @@ func supervise(cmd *exec.Cmd, t *tree, pol policy, limits sandbox.Limits, refuse
 		if p.err = err; byItself {
 			p.exit.Strays = count
 		}
-		p.exit.Code = 128 + int(syscall.SIGKILL)
+		p.exit.Code = sandbox.ExitKilled
 		select {
 		case <-exited:
-			if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-				p.exit.Code = 128 + int(status.Signal())
-			} else {
-				p.exit.Code = cmd.ProcessState.ExitCode()
-			}
+			p.exit.Code = sandbox.ExitCode(cmd.ProcessState.Sys().(syscall.WaitStatus))
 		case <-time.After(killPatience): // Stuck in the kernel; err says so.
 		}
 		p.exit.LoopbackDenied = refused(byItself && p.exit.Code != 0)

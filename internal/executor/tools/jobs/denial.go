@@ -9,6 +9,7 @@ import (
 
 	"paddock/internal/fault"
 	"paddock/internal/paths"
+	"paddock/internal/sandbox"
 )
 
 // denial is a line of a job's output that shows a sign.
@@ -40,7 +41,7 @@ func (d denial) refused() string {
 		return d.offline()
 	case strings.Contains(d.line, "(publickey"):
 		return ""
-	case d.job.GetExitCode() == 126:
+	case d.job.GetExitCode() == sandbox.ExitNotRunnable:
 		return "the file may not be executable: chmod +x it, or run it through its interpreter"
 	case inGit:
 		return "likely cause: .git is read-only to jobs; git_write can add, commit, switch and merge, and git_fetch can fetch"

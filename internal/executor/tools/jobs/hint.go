@@ -10,6 +10,7 @@ import (
 	"paddock/internal/executor/job/ssh"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
+	"paddock/internal/sandbox"
 )
 
 // maxLineBytes is more than an error message takes.
@@ -85,9 +86,9 @@ func (c circumstances) diagnose(printed string) string {
 			"so the operator's own ssh must reach this host with a key and a known host key"
 	case outside(c.job):
 		return ""
-	case c.job.GetExitCode() == 126 && strings.Contains(printed, "--allow-model-runtimes"):
+	case c.job.GetExitCode() == sandbox.ExitNotRunnable && strings.Contains(printed, "--allow-model-runtimes"):
 		return "likely cause: the program is a model runtime, which jobs may not run; the operator can run " + c.set("--allow-model-runtimes")
-	case c.failed() && c.job.GetExitCode() == 127:
+	case c.failed() && c.job.GetExitCode() == sandbox.ExitNotFound:
 		return denial{circumstances: c}.notInstalled()
 	}
 	if found := gitRemote.FindStringSubmatch(c.job.GetCommand()); found != nil && (strings.Contains(printed, "fatal: ") || strings.Contains(printed, "error: ")) {

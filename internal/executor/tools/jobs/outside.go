@@ -45,12 +45,7 @@ func (s Service) startTrusted(ctx context.Context, c *call.Call, spec job.Spec) 
 	if err != nil {
 		return nil, err
 	}
-	home := ""
-	for _, variable := range env {
-		if value, ok := strings.CutPrefix(variable, "HOME="); ok {
-			home = value
-		}
-	}
+	home, _ := sandbox.LookupEnv(env, "HOME")
 	spec.Env, spec.Profile, spec.Permitted = append(env, spec.Env...), pb.JobProfile_JOB_PROFILE_TRUSTED_HOST, checkTrusted
 	if err := checkHarm(c.Workspace, reckless.Command{Argv: spec.Argv, Env: spec.Env, Dir: spec.Dir, Home: home, WholeEnv: true, Stdin: spec.Stdin}); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ package inside
 
 import (
 	"errors"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -115,10 +116,8 @@ func (j *job) reap(options int) (empty bool) {
 		case pid == 0:
 			return false
 		case pid != j.pid || j.exited:
-		case status.Exited():
-			j.exited, j.exit.Code = true, status.ExitStatus()
-		case status.Signaled():
-			j.exited, j.exit.Code = true, 128+int(status.Signal())
+		case status.Exited(), status.Signaled():
+			j.exited, j.exit.Code = true, sandbox.ExitCode(syscall.WaitStatus(status))
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fault"
+	"paddock/internal/sandbox"
 	"paddock/internal/sandbox/bubblewrap/wire"
 )
 
@@ -53,9 +54,9 @@ func (c *cell) start(request *wire.Run, fds []int) (*job, error) {
 		c.tasks.started(j.pid)
 		return j, nil
 	}
-	j.exit.Code = 126
+	j.exit.Code = sandbox.ExitNotRunnable
 	if errors.Is(err, errNoCommand) || errors.Is(err, unix.ENOENT) {
-		j.exit.Code = 127
+		j.exit.Code = sandbox.ExitNotFound
 	}
 	// Short enough for an empty pipe, which nobody reads until the start is answered.
 	_, _ = unix.Write(int(stdio[2]), fmt.Appendf(nil, "%.500s: %v\n", request.Argv[0], err))
@@ -69,11 +70,9 @@ func lookPath(request *wire.Run) (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	search := "/usr/local/bin:/usr/bin:/bin"
-	for _, variable := range request.Env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			search = value
-		}
+	search, ok := sandbox.LookupEnv(request.Env, "PATH")
+	if !ok {
+		search = "/usr/local/bin:/usr/bin:/bin"
 	}
 	failure := errNoCommand
 	for dir := range strings.SplitSeq(search, ":") {
