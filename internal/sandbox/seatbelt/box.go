@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"paddock/internal/fault"
+	"paddock/internal/paths"
 	"paddock/internal/sandbox"
 )
 
@@ -126,7 +127,7 @@ func (b *box) tempLink() string { return filepath.Join(b.spec.Dir, "tmp") }
 // removeTemp leaves what it cannot remove to the system's cleaner.
 func (b *box) removeTemp() {
 	if temp, err := os.Readlink(b.tempLink()); err == nil && strings.HasPrefix(temp, filepath.Join(b.tempRoot, tempPrefix)) && isOwnDir(temp) {
-		_ = os.RemoveAll(temp)
+		_ = paths.RemoveTree(temp)
 	}
 	_ = os.Remove(b.tempLink())
 }

@@ -63,6 +63,15 @@ func TestALauncherFailureIsNeverAnExitCode(t *testing.T) {
 	}
 }
 
+func TestClosingRemovesAReadOnlyTreeFromTheTemporaryDirectory(t *testing.T) {
+	mac := newFakeMac(t)
+	mac.Open().Prints(`cd "$TMPDIR" && mkdir cache && touch cache/file && chmod 555 cache && ls cache`, "file")
+	mac.Must(mac.Box.Close())
+	if _, err := os.Lstat(mac.Box.(*box).temp); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("the temporary directory is left: %v", err)
+	}
+}
+
 func TestEnvironmentAndDescriptors(t *testing.T) {
 	mac := newFakeMac(t)
 	command := mac.Open().Shell(`echo "$HOME $DYLD_X $TMPPREFIX"; ls /proc/$$/fd`)
