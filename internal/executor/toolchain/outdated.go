@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 
 	"paddock/internal/sandbox"
@@ -74,9 +73,7 @@ func (h *Host) Outdated(ctx context.Context, dir string, otherWorkspaces []strin
 		return false
 	}
 	now := h.plan(h.settingsNow(), was.asked, otherWorkspaces, was.denied)
-	a, b := was.plan, now
-	if !slices.Equal(a.env, b.env) || !slices.Equal(a.files, b.files) ||
-		!reflect.DeepEqual([][]string{a.spec.ReadOnly, a.spec.Caches, a.spec.DenyPrograms}, [][]string{b.spec.ReadOnly, b.spec.Caches, b.spec.DenyPrograms}) {
+	if !now.givesSame(was.plan) {
 		return true
 	}
 	was.plan, was.startUps = now, startUps

@@ -92,6 +92,21 @@ func TestASandboxIsOutdatedOnlyByWhatWouldChangeIt(t *testing.T) {
 	}
 }
 
+func TestANewSecretInAnInstallationOutdatesASandbox(t *testing.T) {
+	const node = "~/.nvm/versions/node/v22"
+	f := newFixture(t, "linux", node+"/bin/node*", node+"/lib/", node+"/etc/")
+	h := f.host("PATH=" + node + "/bin")
+	spec, _ := f.provision(h)
+	f.add(node + "/etc/npmrc: //npm.test/:_authToken=secret")
+	f.expect(spec, true, node+"/etc/npmrc")
+	if !h.Outdated(t.Context(), spec.Dir, []string{f.expand("~/work/other")}) {
+		t.Error("the sandbox that shows the token is not outdated")
+	}
+	spec, _ = f.provision(h)
+	f.expect(spec, false, node+"/etc/npmrc")
+	f.expect(spec, true, node+"/bin/node")
+}
+
 func BenchmarkOutdated(b *testing.B) {
 	dir := b.TempDir()
 	h := Detect(b.Context(), Config{Home: dir, State: paths.State(dir + "/state"), Environ: append(os.Environ(), "SHELL=/usr/bin/false")})

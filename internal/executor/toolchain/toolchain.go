@@ -88,8 +88,17 @@ type plan struct {
 	spec  sandbox.Spec
 	env   []string
 	files []homeFile
+	// secrets are the files that it hides within what it shows.
+	secrets []string
 	// inputs are the directories of programs and the settings files that it came from.
 	inputs stamps
+}
+
+// givesSame leaves out the other workspaces, since a new one is no reason to start a sandbox afresh.
+func (p plan) givesSame(other plan) bool {
+	return slices.Equal(p.env, other.env) && slices.Equal(p.files, other.files) && slices.Equal(p.secrets, other.secrets) &&
+		slices.Equal(p.spec.ReadOnly, other.spec.ReadOnly) && slices.Equal(p.spec.Caches, other.spec.Caches) &&
+		slices.Equal(p.spec.DenyPrograms, other.spec.DenyPrograms)
 }
 
 func (h *Host) plan(settings variables, spec sandbox.Spec, otherWorkspaces, deniedPrograms []string) plan {
@@ -121,7 +130,7 @@ func (h *Host) plan(settings variables, spec sandbox.Spec, otherWorkspaces, deni
 
 	h.addBasics(s.env)
 	s.env["PATH"] = strings.Join(slices.Concat(standIns, path), ":")
-	return plan{spec: spec, env: s.env.list(), files: s.files, inputs: inputs}
+	return plan{spec: spec, env: s.env.list(), files: s.files, secrets: unique(s.secrets), inputs: inputs}
 }
 
 func (h *Host) addBasics(env variables) {
