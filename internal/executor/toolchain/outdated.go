@@ -2,6 +2,7 @@ package toolchain
 
 import (
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -85,6 +86,13 @@ func (h *Host) remember(p provided) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.provided[p.asked.Dir] = p
+}
+
+// forgetRemoved drops the plans of sandboxes that went with their workspaces.
+func (h *Host) forgetRemoved() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.provided, func(dir string, _ provided) bool { return !exists(dir) })
 }
 
 // askLoginAgain does so if the operator has changed a start-up file, and returns how often it has.

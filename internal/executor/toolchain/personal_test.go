@@ -107,6 +107,22 @@ func TestANewSecretInAnInstallationOutdatesASandbox(t *testing.T) {
 	f.expect(spec, true, node+"/bin/node")
 }
 
+func TestARemovedSandboxIsForgotten(t *testing.T) {
+	f := newFixture(t, "linux")
+	h := f.host()
+	for _, name := range []string{"kept", "removed", "next"} {
+		spec := f.spec()
+		spec.Dir += name
+		_, err := h.Provision(t.Context(), &spec, nil, nil)
+		if must(t, err); name == "removed" {
+			must(t, os.RemoveAll(spec.Dir))
+		}
+	}
+	if _, kept := h.provided[f.spec().Dir+"kept"]; !kept || len(h.provided) != 2 {
+		t.Errorf("%d plans are remembered; that of the first sandbox: %t", len(h.provided), kept)
+	}
+}
+
 func BenchmarkOutdated(b *testing.B) {
 	dir := b.TempDir()
 	h := Detect(b.Context(), Config{Home: dir, State: paths.State(dir + "/state"), Environ: append(os.Environ(), "SHELL=/usr/bin/false")})

@@ -78,6 +78,7 @@ func (h *Host) Provision(ctx context.Context, spec *sandbox.Spec, otherWorkspace
 	if err := furnish(spec.HostHome(), p.files); err != nil {
 		return nil, err
 	}
+	h.forgetRemoved()
 	h.remember(provided{asked: *spec, denied: deniedPrograms, plan: p, startUps: startUps})
 	*spec = p.spec
 	return p.env, nil
