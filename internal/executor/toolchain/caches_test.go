@@ -61,6 +61,15 @@ func TestMiseKeepsItsVersionsAndNotItsTokens(t *testing.T) {
 	}
 }
 
+func TestMiseKeepsVersionsAfterAMarkAndInTables(t *testing.T) {
+	const tools = "[tools]\nnode = '22'\n[tools.python]\nversion = '3.13'\n"
+	f := newFixture(t, "linux", "~/.local/share/mise/shims/", "~/.config/mise/config.toml: \ufeff"+tools+"[env]\nTOKEN = 'x'\n")
+	spec, _ := f.provision(f.host("PATH=~/.local/share/mise/shims"))
+	if text, err := os.ReadFile(filepath.Join(spec.HostHome(), ".config/mise/config.toml")); string(text) != tools {
+		t.Errorf("got %q, %v", text, err)
+	}
+}
+
 func TestWhatAJobLeftInItsHomeIsNotFollowed(t *testing.T) {
 	const home = "~/state/sandboxes/one/home"
 	f := newFixture(t, "linux", "~/.cargo/registry/", "~/outside/file: kept",

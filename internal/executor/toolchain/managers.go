@@ -1,7 +1,6 @@
 package toolchain
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -107,16 +106,15 @@ func shareToolVersions(s *survey, _ string) {
 func shareMiseTools(s *survey, root string) {
 	shareToolVersions(s, root)
 	const config = ".config/mise/config.toml"
-	file, _ := s.resolve(s.locate("", config))
-	text, err := os.ReadFile(file)
-	if err != nil {
+	text := s.readSettings(s.locate("", config))
+	if text == nil {
 		return
 	}
 	var tools strings.Builder
 	inTools := false
 	for line := range strings.Lines(string(text)) {
 		if header := strings.TrimSpace(line); strings.HasPrefix(header, "[") {
-			inTools = strings.HasPrefix(header, "[tools]")
+			inTools = strings.HasPrefix(header, "[tools]") || strings.HasPrefix(header, "[tools.")
 		}
 		if inTools {
 			tools.WriteString(line)
