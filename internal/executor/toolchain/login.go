@@ -16,6 +16,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"paddock/internal/paths"
 )
 
 // loginTimeout bounds each of the two tries, so that both fit in a job's first wait.
@@ -44,11 +46,17 @@ func recallLogin(file string) *login {
 func (l *login) refresh(ctx context.Context, ask func(context.Context) (variables, error)) {
 	settings, err := ask(ctx)
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.err = err; err != nil {
-		return
+	if l.err = err; err == nil {
+		l.settings = settings
 	}
-	l.settings = settings
+	l.mu.Unlock()
+	if err == nil {
+		l.remember(settings)
+	}
+}
+
+// remember keeps the settings for the next start, less their secrets and what lasts only as long as the session.
+func (l *login) remember(settings variables) {
 	remembered := maps.Clone(settings)
 	maps.DeleteFunc(remembered, func(name, _ string) bool { return slices.Contains(sessionVariables, name) })
 	for _, name := range urlVariables {
@@ -56,9 +64,7 @@ func (l *login) refresh(ctx context.Context, ask func(context.Context) (variable
 		remembered.add(variables{name: withoutSecrets(settings[name])})
 	}
 	// A failure to remember costs the next start a wait, and nothing else.
-	if os.WriteFile(l.file+".new", []byte(strings.Join(remembered.list(), "\n")+"\n"), 0o600) == nil {
-		_ = os.Rename(l.file+".new", l.file)
-	}
+	_ = paths.Replace(l.file, []byte(strings.Join(remembered.list(), "\n")+"\n"), 0o600)
 }
 
 func (l *login) wait(ctx context.Context) error {
