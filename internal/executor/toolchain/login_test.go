@@ -86,6 +86,20 @@ func TestOnlyTheOperatorsProgramsGetTheAgent(t *testing.T) {
 	f.expectEnv(recallLogin(h.state.LoginPath()).known(), "SSH_AUTH_SOCK=")
 }
 
+func TestNoJobChoosesTheOperatorsProgram(t *testing.T) {
+	f := newFixture(t, "linux", "~/opt/real*", "~/opt/data", "~/work/app/own*", "~/state/own*", "~/work/app/link -> ~/opt/real",
+		"~/direct -> opt/real", "~/through -> work/app/link", "~/into -> work/app/own")
+	o := Operator{Host: f.host(), Workspaces: func() []string { return []string{f.expand("~/work/app")} }}
+	if got, ok := o.ProgramAt(f.expand("~/direct")); !ok || got != f.expand("~/opt/real") {
+		t.Errorf("got %q, %t", got, ok)
+	}
+	for _, path := range words("~/through, ~/into, ~/work/app/link, ~/state/own, ~/opt/data, ~/opt, opt/real") {
+		if got, ok := o.ProgramAt(f.expand(path)); ok {
+			t.Errorf("%s gives %q", path, got)
+		}
+	}
+}
+
 func TestTheServiceManagerNamesTheSession(t *testing.T) {
 	runtimeDir := "~/run/user/" + strconv.Itoa(os.Getuid())
 	f := newFixture(t, "linux", "~/bin/launchctl*: #!/bin/sh\necho /listeners", "~/usr/bin/systemctl*: #!/bin/sh\necho A=b; echo \"SSH_AUTH_SOCK=$XDG_RUNTIME_DIR/ssh\"")

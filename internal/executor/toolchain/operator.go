@@ -44,6 +44,12 @@ func (o Operator) Program(ctx context.Context, name string) (string, error) {
 	return "", fault.New(fault.Unavailable, "%s is not installed outside the workspaces", name).WithHint("the operator can install it")
 }
 
+// ProgramAt gives the link-free path of a program, unless a job can have written it or a link on the way.
+func (o Operator) ProgramAt(path string) (resolved string, ok bool) {
+	resolved, ok = o.Host.survey(o.Host.settingsNow(), o.Workspaces()).resolve(path)
+	return resolved, ok && isProgram(resolved)
+}
+
 func (o Operator) survey(ctx context.Context) (variables, *survey, error) {
 	settings, err := o.Host.settings(ctx)
 	if err != nil {

@@ -5,10 +5,8 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
@@ -97,19 +95,11 @@ func (s Service) Program(ctx context.Context) (string, error) {
 			if found, err := s.Operator.Program(ctx, candidate); err == nil {
 				return found, nil
 			}
-		} else if resolved, err := filepath.EvalSymlinks(candidate); err == nil && filepath.IsAbs(candidate) && !s.inWorkspace(candidate, resolved) {
-			if _, err := exec.LookPath(resolved); err == nil {
-				return resolved, nil
-			}
+		} else if resolved, ok := s.Operator.ProgramAt(candidate); ok {
+			return resolved, nil
 		}
 	}
 	return "", missing
-}
-
-func (s Service) inWorkspace(names ...string) bool {
-	return slices.ContainsFunc(append(s.Operator.Workspaces(), string(s.State)), func(dir string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return paths.Within(name, dir) })
-	})
 }
 
 func signingIn(ws *pb.Workspace, profile string) (*call.Need, error) {
