@@ -68,9 +68,8 @@ func leftDocument(err error) bool {
 }
 
 func (t *Tab) evaluate(ctx context.Context, expression string, g target) (string, error) {
-	// Before and after, the agents bring the passwords that the result may hold.
-	collect := func() error { return t.eachWorld(ctx, func(context.Context, *world) error { return nil }) }
-	if err := collect(); err != nil && !refused(err) {
+	// The result may hold a password from before the script ran, or from after.
+	if err := t.learnPasswords(ctx); err != nil && !refused(err) {
 		return "", err
 	}
 	s, result, err := t.runScript(ctx, expression, g)
@@ -89,7 +88,7 @@ func (t *Tab) evaluate(ctx context.Context, expression string, g target) (string
 		}
 		text = shown.Value
 	}
-	if err := collect(); err != nil && !refused(err) {
+	if err := t.learnPasswords(ctx); err != nil && !refused(err) {
 		return "", err
 	}
 	return text, nil

@@ -48,10 +48,7 @@ func (t *Tab) Read(ctx context.Context, view pb.PageView, ref string, until time
 func (t *Tab) readJournal(ctx context.Context, view pb.PageView) []string {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_ = t.heeding(ctx, func(ctx context.Context) error {
-		// Any answer brings the passwords that the page may have logged.
-		return t.eachWorld(ctx, func(context.Context, *world) error { return nil })
-	})
+	_ = t.heeding(ctx, t.learnPasswords) // The page may have logged one.
 	j := &t.console
 	if view == pb.PageView_PAGE_VIEW_NETWORK {
 		j = &t.failures

@@ -87,10 +87,9 @@ type answer struct {
 // refusal is why the agent did not act. Why continues a sentence about the target.
 type refusal struct{ Kind, Why string }
 
-// The kinds of refusal.
+// The kinds of refusal. Any other says that the target is unfit for the act.
 const (
 	isStale = "stale"
-	isUnfit = "unfit"
 	notYet  = "wait"
 )
 
@@ -293,6 +292,11 @@ func (t *Tab) eachWorld(ctx context.Context, visit func(context.Context, *world)
 		return err
 	}
 	return enter(ctx, top)
+}
+
+// learnPasswords has each agent answer, which brings the values of its password fields.
+func (t *Tab) learnPasswords(ctx context.Context) error {
+	return t.eachWorld(ctx, func(context.Context, *world) error { return nil })
 }
 
 // inFrame runs do in a child frame, and reports whether that answered.
