@@ -29,14 +29,18 @@ func (h *hands) pointerOwner(ctx context.Context, at image.Point) (pid int, err 
 	return pid, err
 }
 
+// settledOwner is pointerOwner, once the app has dealt with the events so far. The last may have
+// opened a menu, and a frozen app would get the next ones later, when it may show something else.
+func (h *hands) settledOwner(ctx context.Context, at image.Point) (pid int, err error) {
+	if pid, err = h.pointerOwner(ctx, at); err == nil {
+		err = h.seat.Settle(ctx, pid)
+	}
+	return pid, err
+}
+
 // atPoint sends events one by one, each only if the app has the point at that moment.
 func (h *hands) atPoint(ctx context.Context, at image.Point, events ...func() error) error {
-	pid, err := h.pointerOwner(ctx, at)
-	if err != nil {
-		return err
-	}
-	// A frozen app would get the events later, when it may show something else.
-	if err := h.seat.Settle(ctx, pid); err != nil {
+	if _, err := h.settledOwner(ctx, at); err != nil {
 		return err
 	}
 	for _, send := range events {

@@ -194,10 +194,7 @@ func (h *hands) guard(ctx context.Context, g gesture) error {
 
 // drag moves with a button held. It may be stopped anywhere, so it rests nowhere that a drop would be refused.
 func (h *hands) drag(ctx context.Context, from, by image.Point) error {
-	pid, err := h.pointerOwner(ctx, from)
-	if err == nil {
-		err = h.seat.Settle(ctx, pid)
-	}
+	pid, err := h.settledOwner(ctx, from)
 	if err != nil {
 		return err
 	}

@@ -80,12 +80,8 @@ func (z hazards) pastesAt(at image.Point) bool {
 
 // guardPoint comes before a button goes down or up at the point. enters says that it could put text in what is there.
 func (h *hands) guardPoint(ctx context.Context, at image.Point, enters bool) error {
-	pid, err := h.pointerOwner(ctx, at)
+	pid, err := h.settledOwner(ctx, at)
 	if err != nil {
-		return err
-	}
-	// The last event may open a menu, once the app gets to it.
-	if err := h.seat.Settle(ctx, pid); err != nil {
 		return err
 	}
 	found, err := h.hazards(ctx, pid)

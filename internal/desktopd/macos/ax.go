@@ -2,9 +2,7 @@ package macos
 
 import (
 	"context"
-	"math"
 	"slices"
-	"strconv"
 
 	"paddock/internal/desktopd/seat"
 	"paddock/internal/fault"
@@ -148,9 +146,9 @@ func (c *control) Select(ctx context.Context) error {
 func (c *control) SetValue(ctx context.Context, text string) error {
 	value := c.str(text)
 	if c.numeric {
-		number, err := strconv.ParseFloat(text, 64)
-		if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
-			return seat.ErrNotANumber
+		number, err := seat.ParseNumber(text)
+		if err != nil {
+			return err
 		}
 		value = c.own(c.CFNumberCreate(0, numberFloat64, &number))
 	}

@@ -6,6 +6,8 @@ package seat
 import (
 	"context"
 	"image"
+	"math"
+	"strconv"
 	"time"
 
 	"paddock/internal/desktopd/element"
@@ -111,6 +113,15 @@ type Input interface {
 	// Tap presses and releases a key, under the modifiers that are held.
 	Tap(ctx context.Context, key Key) error
 	Type(ctx context.Context, character rune) error
+}
+
+// ParseNumber reads the new value of a numeric element.
+func ParseNumber(text string) (float64, error) {
+	number, err := strconv.ParseFloat(text, 64)
+	if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
+		return 0, ErrNotANumber
+	}
+	return number, nil
 }
 
 // Pause waits, unless ctx ends first.

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"image"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/godbus/dbus/v5"
@@ -97,9 +95,9 @@ func (c *control) SetValue(ctx context.Context, value string) error {
 	if !c.numeric {
 		return c.setText(ctx, value)
 	}
-	number, err := strconv.ParseFloat(value, 64)
-	if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
-		return seat.ErrNotANumber
+	number, err := seat.ParseNumber(value)
+	if err != nil {
+		return err
 	}
 	return c.act(ctx, &request{
 		path: c.path, method: "org.freedesktop.DBus.Properties.Set", args: []any{prefix + "Value", "CurrentValue", dbus.MakeVariant(number)},

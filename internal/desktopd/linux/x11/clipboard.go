@@ -63,10 +63,7 @@ func (d *Display) ReadClipboard(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var targets []xproto.Atom
-	for word := range slices.Chunk(offered.Value[:len(offered.Value)&^3], 4) {
-		targets = append(targets, xproto.Atom(xgb.Get32(word)))
-	}
+	targets := decodeWords[xproto.Atom](offered.Value)
 	if slices.Contains(targets, s.atoms["x-kde-passwordManagerHint"]) {
 		return "", seat.ErrConcealed
 	}

@@ -10,7 +10,6 @@ import (
 	"io"
 	"log"
 	"os"
-	"slices"
 	"sync"
 
 	"github.com/jezek/xgb"
@@ -199,11 +198,16 @@ func (s *server) property(w xproto.Window, name xproto.Atom) xproto.GetPropertyC
 }
 
 // words reads a property that is a list of windows or atoms. It is empty if the window has gone.
-func words[T ~uint32](cookie xproto.GetPropertyCookie) (list []T) {
+func words[T ~uint32](cookie xproto.GetPropertyCookie) []T {
 	if reply, err := cookie.Reply(); err == nil && reply.Format == 32 {
-		for word := range slices.Chunk(reply.Value, 4) {
-			list = append(list, T(xgb.Get32(word)))
-		}
+		return decodeWords[T](reply.Value)
+	}
+	return nil
+}
+
+func decodeWords[T ~uint32](value []byte) (list []T) {
+	for ; len(value) >= 4; value = value[4:] {
+		list = append(list, T(xgb.Get32(value)))
 	}
 	return list
 }
