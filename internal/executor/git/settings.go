@@ -217,6 +217,14 @@ func (s *Settings) Path(key string) string {
 	return filepath.Join(s.repository.GetWorkTree(), path)
 }
 
+// HasHook reports whether the operator's own git would run something at an event, from a file or from its config.
+func (s *Settings) HasHook(event string) bool {
+	dir := cmp.Or(s.Path("core.hookspath"), filepath.Join(s.repository.GetCommonDir(), "hooks"))
+	info, err := os.Stat(filepath.Join(dir, event))
+	return err == nil && info.Mode()&0o111 != 0 ||
+		slices.ContainsFunc(s.All, func(one Setting) bool { return one.Key() == "hook.*.event" && one.Value == event })
+}
+
 // isPreference lists the operator's settings that the sandbox gets. None names a program or a file.
 func isPreference(key string) bool {
 	switch key {

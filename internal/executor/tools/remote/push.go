@@ -1,11 +1,8 @@
 package remote
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -93,15 +90,13 @@ func (x *exchange) planPush(request *pb.PushGitRequest) (*push, error) {
 	if p.Remote, err = x.address(urls[0]); err != nil {
 		return nil, err
 	}
-	repository := x.ws.GetRepository()
 	if len(urls) > 1 {
 		p.notes = append(p.notes, fmt.Sprintf("%s has %d URLs, and only the first is pushed to", p.remote, len(urls)))
 	}
-	if len(repository.GetWorkTree()) < len(x.ws.GetPath()) {
+	if len(x.ws.GetRepository().GetWorkTree()) < len(x.ws.GetPath()) {
 		p.notes = append(p.notes, "the workspace is only a part of its repository, and a push publishes whole commits")
 	}
-	hooks := cmp.Or(x.config.Path("core.hookspath"), filepath.Join(repository.GetCommonDir(), "hooks"))
-	if info, err := os.Stat(filepath.Join(hooks, "pre-push")); err == nil && info.Mode()&0o111 != 0 {
+	if x.config.HasHook("pre-push") {
 		p.notes = append(p.notes, "the pre-push hook is skipped, since no hook runs outside the sandbox")
 	}
 	_, err = x.admit(p.Remote)

@@ -1,10 +1,7 @@
 package repo
 
 import (
-	"cmp"
 	"context"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -109,12 +106,7 @@ func (w *writer) noteHooks() {
 	if !w.is("add", "restore", "reset", "rm", "mv") {
 		events = append(events, "reference-transaction")
 	}
-	dir := cmp.Or(w.settings.Path("core.hookspath"), filepath.Join(w.repository.GetCommonDir(), "hooks"))
-	events = slices.DeleteFunc(events, func(event string) bool {
-		info, err := os.Stat(filepath.Join(dir, event))
-		configured := slices.ContainsFunc(w.settings.All, func(s git.Setting) bool { return s.Key() == "hook.*.event" && s.Value == event })
-		return !configured && (err != nil || info.Mode()&0o111 == 0)
-	})
+	events = slices.DeleteFunc(events, func(event string) bool { return !w.settings.HasHook(event) })
 	if len(events) > 0 {
 		w.note("hooks were skipped: %s", strings.Join(events, ", "))
 	}
