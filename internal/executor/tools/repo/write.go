@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -151,8 +150,7 @@ func (w *writer) reply() *pb.WriteGitResponse {
 }
 
 func (w *writer) headNow(ctx context.Context) (string, error) {
-	head, err := w.try(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
-	return head, err
+	return w.try(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
 }
 
 func (w *writer) emptyTree(ctx context.Context) (string, error) {
@@ -218,41 +216,4 @@ func (w *writer) without(rels []string) *sandbox.Masks {
 		return slices.ContainsFunc(rels, func(rel string) bool { return beneath(w.abs(rel), mask) })
 	})
 	return &masks
-}
-
-// beneath reports whether path is dir or lies in it, on a disk that may ignore letter case and Unicode form.
-func beneath(path, dir string) bool {
-	return strings.HasPrefix(folded(path)+"/", folded(dir)+"/")
-}
-
-func (service Service) init(ctx context.Context, command *allow.Command, cwd string) (*pb.WriteGitResponse, error) {
-	c := call.From(ctx)
-	w := &writer{session: &session{workspace: c.Workspace}}
-	if rel, _ := w.locate(cwd); rel != "." {
-		return nil, fault.New(fault.Denied, "git init makes the workspace itself a repository, and takes no cwd").WithHint("job_run can make one beneath it")
-	}
-	if found, _ := git.Discover(c.Workspace.GetPath()); found != nil || c.Workspace.GetRepository() != nil || w.exists(".git") {
-		refusal := fault.New(fault.Conflict, "the workspace is in a git repository already")
-		if c.Workspace.GetRepository() != nil {
-			return nil, refusal.WithHint("the git tools work on it as it is")
-		}
-		return nil, refusal.WithHint("it is not pinned, which the operator can do with %s", fault.Command("adminctl", "workspace", "add", c.Workspace.GetPath()))
-	}
-	settings, err := service.settings(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	err = c.Init(func(ctx context.Context, runner *git.Runner) (err error) {
-		w.result, err = runner.Init(ctx, git.Command{Args: command.Options()[1:], Settings: settings, Stdout: &w.output, MaxOutput: math.MaxInt64})
-		if err == nil && w.result.Code != 0 {
-			// No job is live, so what is there is git's unfinished work.
-			return cmp.Or(os.RemoveAll(w.abs(".git")), error(fault.New(fault.InvalidArgument, "git init failed: %s", w.result.Stderr)))
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	w.note("the repository is pinned, and any job that was running has been ended")
-	return w.reply(), nil
 }
