@@ -67,8 +67,9 @@ func (s Service) CallService(ctx context.Context, req *pb.CallServiceRequest) (*
 	ctx, cancel := context.WithTimeoutCause(ctx, tool.MaxWait, errSlow)
 	defer cancel()
 
+	running := s.Running.Add(1)
 	defer s.Running.Add(-1)
-	login, err := s.prepare(ctx, named, request)
+	login, err := s.prepare(ctx, named, request, running)
 	if err != nil {
 		hold.Refund()
 		return nil, err
@@ -80,9 +81,9 @@ func (s Service) CallService(ctx context.Context, req *pb.CallServiceRequest) (*
 	return reply, from.cut(reply, request, req.GetMaxBytes())
 }
 
-// prepare counts the call, and reads its credential.
-func (s Service) prepare(ctx context.Context, named *pb.Service, request service.Request) (service.Login, error) {
-	if s.Running.Add(1) > maxCalls {
+// prepare reads the credential, unless too many calls are running with this one.
+func (s Service) prepare(ctx context.Context, named *pb.Service, request service.Request, running int32) (service.Login, error) {
+	if running > maxCalls {
 		return service.Login{}, fault.New(fault.RateLimited, "%d service calls are under way", maxCalls).WithHint("wait for one to end")
 	}
 	// The grant may be for another service that has since taken this name.
