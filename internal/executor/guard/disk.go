@@ -2,13 +2,12 @@ package guard
 
 import (
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/paths"
 )
 
@@ -25,13 +24,13 @@ func (r *rules) rel(path string) (rel string, inside bool) {
 // descend opens the directory rel, following no link, and calls prepare before each step.
 func (r *rules) descend(rel string, prepare func(parent int, name string)) (int, error) {
 	prepare(unix.AT_FDCWD, r.root)
-	dir, err := watch.OpenDir(r.root, "")
+	dir, err := nofollow.OpenDir(r.root, "")
 	for rel != "" && err == nil {
 		var name string
 		name, rel, _ = strings.Cut(rel, "/")
 		parent := dir
 		prepare(parent, name)
-		dir, err = watch.OpenDirAt(parent, name)
+		dir, err = nofollow.OpenDirAt(parent, name)
 		unix.Close(parent)
 	}
 	return dir, err
@@ -40,15 +39,15 @@ func (r *rules) descend(rel string, prepare func(parent int, name string)) (int,
 // unlock lets the owner list and search rel and the directories above it. It fails if another user's is in the way.
 func (r *rules) unlock(rel string) error {
 	dir, err := r.descend(rel, func(parent int, name string) {
-		if stamp, _ := watch.LstatAt(parent, name); stamp.IsDir() && stamp.Mode&0o500 != 0o500 {
-			_ = chmodAt(parent, name, stamp.Mode|0o500) // If it was needed, the open fails.
+		if stamp, _ := nofollow.LstatAt(parent, name); stamp.IsDir() && stamp.Mode&0o500 != 0o500 {
+			_ = nofollow.ChmodAt(parent, name, stamp.ID, stamp.Mode|0o500) // If it was needed, the open fails.
 		}
 	})
 	if err == nil {
-		_, err = watch.LstatAt(dir, ".")
+		_, err = nofollow.LstatAt(dir, ".")
 		unix.Close(dir)
 	}
-	if moved(err) {
+	if nofollow.Gone(err) {
 		return nil
 	}
 	return err
@@ -64,7 +63,7 @@ func (r *rules) makeDirs(rel string) (int, error) {
 // read returns the start of a regular file in the workspace, following no link.
 func (r *rules) read(rel string) (content []byte, whole bool, err error) {
 	dir, name := split(rel)
-	parent, err := watch.OpenDir(r.root, dir)
+	parent, err := nofollow.OpenDir(r.root, dir)
 	if err != nil {
 		return nil, false, err
 	}
@@ -73,24 +72,11 @@ func (r *rules) read(rel string) (content []byte, whole bool, err error) {
 }
 
 func readAt(dir int, name string) (content []byte, whole bool, err error) {
-	file, err := openRegular(dir, name)
+	file, _, err := nofollow.OpenFileAt(dir, name)
 	if err != nil {
 		return nil, false, err
 	}
 	defer file.Close()
 	content, err = io.ReadAll(io.LimitReader(file, maxRead+1))
 	return content, len(content) <= maxRead, err
-}
-
-// openRegular neither follows a link nor waits on a pipe.
-func openRegular(dir int, name string) (*os.File, error) {
-	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	if stamp, err := watch.Fstat(fd); err != nil || !stamp.IsRegular() {
-		unix.Close(fd)
-		return nil, unix.EINVAL
-	}
-	return os.NewFile(uintptr(fd), name), nil
 }

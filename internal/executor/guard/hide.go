@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/pb"
 )
 
@@ -51,7 +51,7 @@ func (s *survey) hideLead(l lead) {
 
 // leftByJob reports whether a secret-named file appeared while a job ran, and has not changed without one.
 // That does not prove it a job's, so it stays hidden.
-func (s *survey) leftByJob(l lead, stamp watch.Stamp) bool {
+func (s *survey) leftByJob(l lead, stamp nofollow.Stamp) bool {
 	if !stamp.IsRegular() || stamp.Links > 1 {
 		return false
 	}
@@ -79,7 +79,7 @@ func (s *survey) conceal(rel string, verdict Verdict, secret func(end string) bo
 			s.mark(through, s.look(link), Verdict{Class: Protected, Reason: "it is a link that leads to a hidden path", Hint: verdict.Hint})
 		}
 	}
-	s.mark(rel, watch.Stamp{}, verdict)
+	s.mark(rel, nofollow.Stamp{}, verdict)
 	if !inside {
 		return true
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/executor/watch"
 )
 
@@ -17,7 +18,7 @@ type leads struct {
 	// aliases may be other hard links to guarded files.
 	aliases map[string]bool
 	// links counts the hard links of each guarded file that has some not yet found.
-	links map[watch.ID]uint64
+	links map[nofollow.ID]uint64
 
 	// sights is all that the last survey looked at, by absolute path; unwatched lists those that no event covers.
 	sights    map[string]*sight
@@ -133,7 +134,7 @@ func (l *leads) Touched(dir, name string, op watch.Op) {
 }
 
 func (l *leads) checkAlias(rel string) {
-	stamp, err := watch.Lstat(l.abs(rel))
+	stamp, err := nofollow.Lstat(l.abs(rel))
 	if _, guarded := l.view.files[stamp.ID]; err == nil && guarded && !l.aliases[rel] {
 		l.aliases[rel], l.dirty = true, true
 	}

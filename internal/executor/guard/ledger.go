@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/pb"
 )
 
@@ -27,7 +27,7 @@ type ledger struct {
 }
 
 type ownership struct {
-	stamp watch.Stamp
+	stamp nofollow.Stamp
 	// lost is when the path was first missed. An editor may be in the middle of saving it.
 	lost time.Time
 	// itself vouches for nothing beneath. A call can bring a directory under a rule into being, which a job may fill before it is masked.
@@ -86,7 +86,7 @@ func (l *ledger) give(rel string) {
 
 // owns reports whether rel is the operator's by its path, or as an owned file that
 // the operator moved there. Jobs can neither move nor link one.
-func (l *ledger) owns(rel string, stamp watch.Stamp) bool {
+func (l *ledger) owns(rel string, stamp nofollow.Stamp) bool {
 	for path := rel; path != ""; path, _ = split(path) {
 		if o, ok := l.owned[path]; ok && (!o.itself || path == rel) {
 			return true
@@ -130,7 +130,7 @@ type planted struct {
 	rel, reason string
 	// cleaned, if not nil, takes the place of content, a git config with the given stamp.
 	content, cleaned []byte
-	stamp            watch.Stamp
+	stamp            nofollow.Stamp
 }
 
 // claim reports whether an existing protected path in the workspace is the operator's.
@@ -174,8 +174,8 @@ func (s *survey) checkedOut(path string) (brought, busy bool) {
 	if repository == nil {
 		return false, false
 	}
-	lock, _ := watch.Lstat(filepath.Join(repository.GitDir, "index.lock"))
-	written, _ := watch.Lstat(filepath.Join(repository.GitDir, "index"))
+	lock, _ := nofollow.Lstat(filepath.Join(repository.GitDir, "index.lock"))
+	written, _ := nofollow.Lstat(filepath.Join(repository.GitDir, "index"))
 	stamp := s.look(path)
 	if stamp.Changed > written.Modified {
 		return false, lock.Exists()
@@ -195,7 +195,7 @@ func (s *survey) checkedOut(path string) (brought, busy bool) {
 	rel, _ := s.rel(path)
 	brought = whole && s.index(repository).Holds(rel, content)
 	// A rebase may have moved on while git was asked.
-	if now, _ := watch.Lstat(path); now != stamp {
+	if now, _ := nofollow.Lstat(path); now != stamp {
 		return false, true
 	}
 	return brought, lock.Exists()

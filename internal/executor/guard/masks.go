@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/sandbox"
 )
 
@@ -15,7 +15,7 @@ import (
 type mark struct {
 	// verdicts has the strictest of each source.
 	verdicts []Verdict
-	stamp    watch.Stamp
+	stamp    nofollow.Stamp
 }
 
 // upTo is the strictest verdict of the sources up to limit.
@@ -28,7 +28,7 @@ func (m mark) upTo(limit Source) (strictest Verdict) {
 	return strictest
 }
 
-func (s *survey) mark(rel string, stamp watch.Stamp, verdict Verdict) {
+func (s *survey) mark(rel string, stamp nofollow.Stamp, verdict Verdict) {
 	if verdict.Class == Ordinary {
 		return
 	}
@@ -45,8 +45,8 @@ func (s *survey) mark(rel string, stamp watch.Stamp, verdict Verdict) {
 }
 
 // files gives each guarded file the strictest verdict of its names.
-func (s *survey) files(limit Source) map[watch.ID]Verdict {
-	files := map[watch.ID]Verdict{}
+func (s *survey) files(limit Source) map[nofollow.ID]Verdict {
+	files := map[nofollow.ID]Verdict{}
 	for _, m := range s.marks {
 		if verdict := m.upTo(limit); m.stamp.IsRegular() && verdict.Class != Ordinary {
 			files[m.stamp.ID] = files[m.stamp.ID].or(verdict)
@@ -84,7 +84,7 @@ func (s *survey) view() *View {
 func (s *survey) viewUpTo(limit Source) *View {
 	v := &View{
 		rules: s.rules, limit: limit, verdicts: map[string]Verdict{}, shown: s.shown, pins: map[string]string{}, linkNames: s.linkNames,
-		links: map[string]Verdict{}, scrubbed: map[string][]byte{}, files: s.files(limit), stamps: map[string]watch.Stamp{}, workTrees: s.workTrees,
+		links: map[string]Verdict{}, scrubbed: map[string][]byte{}, files: s.files(limit), stamps: map[string]nofollow.Stamp{}, workTrees: s.workTrees,
 	}
 	for _, rel := range slices.Sorted(maps.Keys(s.marks)) {
 		m, key, path := s.marks[rel], fold(rel), s.abs(rel)
@@ -143,7 +143,7 @@ func (s *survey) maskedAbove(rel string, limit Source) (class Class) {
 // sameMasks reports whether a sandbox masked for the other view is still right for this one.
 func (v *View) sameMasks(other *View) bool {
 	// A directory's times move with its entries. A file's tell it from a new one with the same inode number.
-	sameFile := func(a, b watch.Stamp) bool { return a.ID == b.ID && (a.IsDir() || a.Changed == b.Changed) }
+	sameFile := func(a, b nofollow.Stamp) bool { return a.ID == b.ID && (a.IsDir() || a.Changed == b.Changed) }
 	sameContent := func(a, b sandbox.Scrubbed) bool { return a.Path == b.Path && bytes.Equal(a.Content, b.Content) }
 	return maps.EqualFunc(v.stamps, other.stamps, sameFile) && slices.Equal(v.masks.Hidden, other.masks.Hidden) &&
 		slices.EqualFunc(v.masks.Scrubbed, other.masks.Scrubbed, sameContent)

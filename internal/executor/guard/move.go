@@ -8,28 +8,23 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 )
 
 // maxCopy bounds what is copied of one file. A sparse file costs a job nothing.
 const maxCopy = 64 << 20
 
-// moved reports whether an error only says that the tree has changed since it was looked at.
-func moved(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
-}
-
 // move moves an entry between open directories, across file systems too. It follows no link and replaces nothing.
 func move(from int, name string, to int, newName string) error {
-	stamp, err := watch.LstatAt(from, name)
+	stamp, err := nofollow.LstatAt(from, name)
 	if err != nil {
 		return err
 	}
 	if stamp.IsDir() && stamp.Mode&0o700 != 0o700 {
-		_ = chmodAt(from, name, stamp.Mode|0o700) // If it was needed, what follows fails.
+		_ = nofollow.ChmodAt(from, name, stamp.ID, stamp.Mode|0o700) // If it was needed, what follows fails.
 	}
 	// Some file systems cannot rename without replacing.
-	if err := renameNew(from, name, to, newName); !errors.Is(err, unix.EXDEV) && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOTSUP) {
+	if err := nofollow.RenameNew(from, name, to, newName); !errors.Is(err, unix.EXDEV) && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOTSUP) {
 		return err
 	}
 	flags := 0
@@ -58,7 +53,7 @@ func move(from int, name string, to int, newName string) error {
 }
 
 func moveEntries(from int, name string, to int, newName string) error {
-	source, err := watch.OpenDirAt(from, name)
+	source, err := nofollow.OpenDirAt(from, name)
 	if err != nil {
 		return err
 	}
@@ -67,7 +62,7 @@ func moveEntries(from int, name string, to int, newName string) error {
 	if err := unix.Mkdirat(to, newName, 0o755); err != nil {
 		return err
 	}
-	target, err := watch.OpenDirAt(to, newName)
+	target, err := nofollow.OpenDirAt(to, newName)
 	if err != nil {
 		return err
 	}
@@ -81,7 +76,7 @@ func moveEntries(from int, name string, to int, newName string) error {
 
 // copyFile copies a regular file to a new name, and returns the original, open.
 func copyFile(from int, name string, to int, newName string) (*os.File, error) {
-	stamp, err := watch.LstatAt(from, name)
+	stamp, err := nofollow.LstatAt(from, name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -90,9 +85,9 @@ func copyFile(from int, name string, to int, newName string) (*os.File, error) {
 	case stamp.Size > maxCopy:
 		return nil, unix.EFBIG
 	case stamp.Mode&0o400 == 0:
-		_ = chmodAt(from, name, stamp.Mode|0o400) // If it was needed, the open fails.
+		_ = nofollow.ChmodAt(from, name, stamp.ID, stamp.Mode|0o400) // If it was needed, the open fails.
 	}
-	source, err := openRegular(from, name)
+	source, _, err := nofollow.OpenFileAt(from, name)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +114,7 @@ func create(dir int, name string, content io.Reader, mode uint32) error {
 
 // makeWritable lets the owner change an open directory until restore is called.
 func makeWritable(dir int) (restore func()) {
-	stamp, err := watch.Fstat(dir)
+	stamp, err := nofollow.Fstat(dir)
 	if err != nil || stamp.Mode&0o700 == 0o700 || unix.Fchmod(dir, stamp.Mode&0o7777|0o700) != nil {
 		return func() {}
 	}

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 )
 
 // cause is why a path is protected, and what that means for a file found there.
@@ -77,7 +77,7 @@ func (s *survey) protectInside(dir string, linked bool, tail string, c cause) {
 // reserve keeps file tools from a path without masking it.
 func (s *survey) reserve(path, reason string) {
 	if rel, inside := s.rel(path); inside && rel != "" {
-		s.mark(rel, watch.Stamp{}, protected(reason))
+		s.mark(rel, nofollow.Stamp{}, protected(reason))
 	}
 }
 

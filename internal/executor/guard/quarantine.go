@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"paddock/internal/executor/git"
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 )
@@ -77,9 +77,9 @@ func (q *quarantine) take(found planted) (*pb.Quarantined, error) {
 		record.Path, record.ExactPath = strconv.Quote(found.rel), []byte(found.rel)
 	}
 	dir, name := split(found.rel)
-	parent, err := watch.OpenDir(q.root, dir)
+	parent, err := nofollow.OpenDir(q.root, dir)
 	if errors.Is(err, fs.ErrPermission) && q.unlock(dir) == nil {
-		parent, err = watch.OpenDir(q.root, dir)
+		parent, err = nofollow.OpenDir(q.root, dir)
 	}
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (q *quarantine) take(found planted) (*pb.Quarantined, error) {
 	defer makeWritable(parent)()
 
 	if found.cleaned == nil || q.clean(parent, name, found, record) != nil {
-		if now, _ := watch.LstatAt(parent, name); found.cleaned != nil && now != found.stamp {
+		if now, _ := nofollow.LstatAt(parent, name); found.cleaned != nil && now != found.stamp {
 			return nil, unix.ENOENT
 		}
 		if err := q.remove(parent, dir, name, record); err != nil {
@@ -110,7 +110,7 @@ func (q *quarantine) clean(parent int, name string, found planted, record *pb.Qu
 	err = errors.Join(
 		create(store, record.GetId(), bytes.NewReader(found.content), found.stamp.Mode),
 		create(parent, temporary, bytes.NewReader(found.cleaned), found.stamp.Mode))
-	if now, _ := watch.LstatAt(parent, name); err == nil && now != found.stamp {
+	if now, _ := nofollow.LstatAt(parent, name); err == nil && now != found.stamp {
 		err = unix.ENOENT
 	}
 	if err == nil {
@@ -125,7 +125,7 @@ func (q *quarantine) clean(parent int, name string, found planted, record *pb.Qu
 
 func (q *quarantine) remove(parent int, dir, name string, record *pb.Quarantined) error {
 	// A new name disarms a file at once, even with the disk full. It does nothing for a directory.
-	stamp, err := watch.LstatAt(parent, name)
+	stamp, err := nofollow.LstatAt(parent, name)
 	if err == nil && !stamp.IsDir() {
 		temporary := ".paddock-" + record.GetId()
 		err = unix.Renameat(parent, name, parent, temporary)
@@ -180,7 +180,7 @@ func (q *quarantine) freeze(age time.Duration) {
 // finish copies the file again, with what its writer has added. On failure the first copy stands.
 func (t trailing) finish() {
 	defer t.source.Close()
-	stamp, err := watch.Fstat(int(t.source.Fd()))
+	stamp, err := nofollow.Fstat(int(t.source.Fd()))
 	// With a link left, it has become another file of the workspace.
 	if err != nil || stamp.Links > 0 {
 		return
@@ -225,7 +225,7 @@ func (q *quarantine) release(idOrPath string) (*pb.Quarantined, error) {
 		return nil, err
 	}
 	defer unix.Close(store)
-	if _, err := watch.LstatAt(store, record.GetId()); err != nil {
+	if _, err := nofollow.LstatAt(store, record.GetId()); err != nil {
 		return nil, fault.New(fault.NotFound, "%s is not in the quarantine directory", record.GetId()).
 			WithHint("if it is still at %q, move it into place yourself while no job runs", record.GetKeptAt())
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"paddock/internal/executor/git/gittest"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/executor/watch"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
@@ -98,7 +99,7 @@ func TestOperatorSaves(t *testing.T) {
 		for _, rel := range []string{".env", "app/.envrc"} {
 			f.put("new", "saved")
 			f.rename("new", rel)
-			now, _ := watch.Lstat(f.abs(rel))
+			now, _ := nofollow.Lstat(f.abs(rel))
 			f.until("the lapse is announced", func() bool { return len(views) > 0 && (<-views).stamps[f.abs(rel)] == now })
 		}
 		f.rename("app/.envrc", "app/backup")

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 )
@@ -229,7 +230,7 @@ func (g *Guard) takeOut(s *survey) {
 		}
 		// It is judged again until it is out or gone, even once no job is live.
 		s.doubt(found.rel)
-		if !moved(err) {
+		if !nofollow.Gone(err) {
 			g.stuck = fault.New(fault.Unavailable, "%q appeared while a job ran and could not be quarantined: %v", found.rel, err).
 				WithHint("%s; no job can start until the operator deletes it", found.reason)
 		}

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"paddock/internal/executor/git"
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
 )
@@ -46,9 +46,9 @@ func (s *survey) inOperatorsGit(path string) bool {
 	return slices.ContainsFunc(s.gitDirs, func(dir string) bool { return path != dir && paths.Within(path, dir) })
 }
 
-func (s *survey) jobRepository(rel string, stamp watch.Stamp) *pb.JobRepository {
+func (s *survey) jobRepository(rel string, stamp nofollow.Stamp) *pb.JobRepository {
 	return &pb.JobRepository{
-		Path: []byte(rel), Inode: stamp.Ino, Born: watch.Born(s.abs(rel)),
+		Path: []byte(rel), Inode: stamp.Ino, Born: nofollow.Born(s.abs(rel)),
 		Usurps: rel == ".git" && s.guard.config.Repository.GetWorkTree() == s.root,
 	}
 }
@@ -78,7 +78,7 @@ func (s *survey) keepMissedRepositories() {
 }
 
 // madeByJob is false for a job's repository that has since been pinned.
-func (s *survey) madeByJob(this *pb.JobRepository, stamp watch.Stamp) bool {
+func (s *survey) madeByJob(this *pb.JobRepository, stamp nofollow.Stamp) bool {
 	rel := string(this.GetPath())
 	for _, known := range s.last.jobRepos {
 		path := string(known.GetPath())

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/executor/policy"
-	"paddock/internal/executor/watch"
 	"paddock/internal/tool"
 )
 
@@ -116,7 +116,7 @@ type Asker struct {
 
 // Asks gives the rule that holds a read or a write of a path back, or the zero Verdict.
 // id is the file's, if it has other hard links.
-func (v *View) Asks(who Asker, write bool, rel string, id watch.ID) Verdict {
+func (v *View) Asks(who Asker, write bool, rel string, id nofollow.ID) Verdict {
 	if who.Rules == nil {
 		if who.Rules = v.policy; !v.HasRules() {
 			return Verdict{}

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
 )
@@ -95,8 +95,8 @@ func TestAnAskRuleIsAMaskButNotFirm(t *testing.T) {
 		view := f.sync()
 		f.same("firm", view.Firm().Paths(Protected), []string{"src/locked"})
 		for rel, want := range map[string]bool{"src/a": true, "src/gen/b": false, "other": false} {
-			if asks := view.Asks(Asker{}, true, rel, watch.ID{}).Source == Asked; asks != want || view.Firm().Classify(rel).Class != Ordinary ||
-				view.Asks(Asker{}, false, rel, watch.ID{}).Class != Ordinary {
+			if asks := view.Asks(Asker{}, true, rel, nofollow.ID{}).Source == Asked; asks != want || view.Firm().Classify(rel).Class != Ordinary ||
+				view.Asks(Asker{}, false, rel, nofollow.ID{}).Class != Ordinary {
 				f.Errorf("%s: asks = %v", rel, asks)
 			}
 		}

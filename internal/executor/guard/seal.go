@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 )
 
 // A sealed directory is an editor's or an agent's, at the top of the workspace.
@@ -13,7 +13,7 @@ import (
 
 // seal tells a directory from any that takes its place, which jobs could write.
 type seal struct {
-	id   watch.ID
+	id   nofollow.ID
 	born int64
 }
 
@@ -29,7 +29,7 @@ func (s *survey) sealDirectories(found []lead) {
 			!s.look(path).IsDir() || s.look(filepath.Join(path, "worktrees")).Exists() {
 			continue
 		}
-		if this := (seal{s.look(path).ID, watch.Born(path)}); this.born != 0 && (!s.suspect || s.last.sealed[l.rel] == this) {
+		if this := (seal{s.look(path).ID, nofollow.Born(path)}); this.born != 0 && (!s.suspect || s.last.sealed[l.rel] == this) {
 			s.next.sealed[l.rel] = this
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 )
 
 // maxLinks is more links than the systems follow in one path.
@@ -19,7 +19,7 @@ const maxLinks = 41
 // sight is one path as a survey saw it. A survey learns of the file system only
 // through sights, so it is out of date exactly when one of them is.
 type sight struct {
-	stamp   watch.Stamp
+	stamp   nofollow.Stamp
 	settled bool
 	// read means that the contents or entries were used.
 	read  bool
@@ -29,7 +29,7 @@ type sight struct {
 }
 
 func (s *sight) changed(path string) bool {
-	now, _ := watch.Lstat(path) // What cannot be reached has the zero stamp, here as in look.
+	now, _ := nofollow.Lstat(path) // What cannot be reached has the zero stamp, here as in look.
 	if s.stamp.IsDir() && !s.read {
 		return now.ID != s.stamp.ID || now.Mode != s.stamp.Mode
 	}
@@ -37,13 +37,13 @@ func (s *sight) changed(path string) bool {
 }
 
 // look stamps an absolute path that has no link above it. The stamp is zero if there is nothing.
-func (s *survey) look(path string) watch.Stamp {
+func (s *survey) look(path string) nofollow.Stamp {
 	if known := s.sights[path]; known != nil {
 		return known.stamp
 	}
-	var stamp watch.Stamp
+	var stamp nofollow.Stamp
 	s.persist(filepath.Dir(path), func() (err error) {
-		stamp, err = watch.Lstat(path)
+		stamp, err = nofollow.Lstat(path)
 		return err
 	})
 	s.sights[path] = &sight{stamp: stamp, settled: stamp.Settled(s.now)}
@@ -60,7 +60,7 @@ func (s *survey) persist(dir string, act func() error) {
 		}
 		err = act()
 	}
-	if inside && err != nil && !moved(err) && !errors.Is(err, unix.ENAMETOOLONG) {
+	if inside && err != nil && !nofollow.Gone(err) && !errors.Is(err, unix.ENAMETOOLONG) {
 		s.err = &fs.PathError{Op: "check", Path: dir, Err: err}
 	}
 }
@@ -68,7 +68,7 @@ func (s *survey) persist(dir string, act func() error) {
 // unblock deals with a directory that cannot be entered. If a job may have locked
 // it, it is unlocked; otherwise it is hidden, since what it holds is unknown.
 func (s *survey) unblock(dir string) (unlocked bool) {
-	stamp, err := watch.Lstat(s.abs(dir))
+	stamp, err := nofollow.Lstat(s.abs(dir))
 	if s.suspect && !s.last.owns(dir, stamp) && s.unlock(dir) == nil {
 		s.unlocked = true
 		return true
@@ -116,9 +116,9 @@ func (s *survey) list(path string) []string {
 
 func (s *survey) openDir(path string) (int, error) {
 	if rel, inside := s.rel(path); inside {
-		return watch.OpenDir(s.root, rel)
+		return nofollow.OpenDir(s.root, rel)
 	}
-	return watch.OpenDir(path, "")
+	return nofollow.OpenDir(path, "")
 }
 
 // content reads the start of a file. whole is false if there is more, or if it is no readable regular file.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"paddock/internal/executor/git"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/executor/watch"
 	"paddock/internal/pb"
 )
@@ -41,7 +42,7 @@ type survey struct {
 	// walked counts the entries of hidden directories that were looked at.
 	walked     int
 	aliases    map[string]bool
-	strayLinks map[watch.ID]uint64
+	strayLinks map[nofollow.ID]uint64
 	linkNames  linkNames
 	// adopted means that the pinned repository was a job's before it was pinned.
 	adopted bool
@@ -59,7 +60,7 @@ func newSurvey(g *Guard) *survey {
 		sights: map[string]*sight{}, done: map[task]bool{}, marks: map[string]mark{},
 		checkouts: map[string]checkout{}, repositories: map[string]*pb.Repository{},
 		shown: map[string]bool{}, scrubbed: map[string][]byte{},
-		aliases: map[string]bool{}, strayLinks: map[watch.ID]uint64{}, linkNames: linkNames{},
+		aliases: map[string]bool{}, strayLinks: map[nofollow.ID]uint64{}, linkNames: linkNames{},
 	}
 	s.last.expire(s.now.Add(-g.pace.grace))
 	return s
@@ -159,7 +160,7 @@ func (s *survey) blindSpots() {
 
 // hardLinks guards the other names of guarded files, and notes the files that have yet more.
 func (s *survey) hardLinks() {
-	files, firm, names := s.files(Asked), s.files(Leftover), map[watch.ID]uint64{}
+	files, firm, names := s.files(Asked), s.files(Leftover), map[nofollow.ID]uint64{}
 	for rel := range s.guard.leads.aliases {
 		if dir, _ := split(rel); !s.direct(dir) {
 			continue

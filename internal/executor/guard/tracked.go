@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"paddock/internal/executor/git"
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
 )
@@ -25,7 +25,7 @@ type indexes struct {
 }
 
 type knownIndex struct {
-	file, pointer watch.Stamp
+	file, pointer nofollow.Stamp
 	// index is nil if git failed, and is then asked for again at retry.
 	index *git.Index
 	retry time.Time
@@ -39,7 +39,7 @@ func (x *indexes) end() { x.last = nil }
 
 func (x *indexes) retryDue() bool { return !x.retry.IsZero() && time.Now().After(x.retry) }
 
-func (x *indexes) get(repository *pb.Repository, file, pointer watch.Stamp) *git.Index {
+func (x *indexes) get(repository *pb.Repository, file, pointer nofollow.Stamp) *git.Index {
 	known := x.known[repository.GitDir]
 	if known == nil {
 		known = x.last[repository.GitDir]
@@ -60,13 +60,13 @@ func (s *survey) index(repository *pb.Repository) *git.Index {
 	path := filepath.Join(repository.GitDir, "index")
 	s.look(path)
 	// The sight may be older than the file that is being judged.
-	file, err := watch.Lstat(path)
+	file, err := nofollow.Lstat(path)
 	if err != nil || s.guard.config.Git == nil {
 		return nil
 	}
 	pointer := s.look(filepath.Join(repository.WorkTree, ".git"))
 	if pointer.IsDir() {
-		pointer = watch.Stamp{ID: pointer.ID}
+		pointer = nofollow.Stamp{ID: pointer.ID}
 	}
 	return s.guard.indexes.get(repository, file, pointer)
 }

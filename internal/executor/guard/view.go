@@ -8,8 +8,8 @@ import (
 	"strings"
 	"syscall"
 
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/executor/policy"
-	"paddock/internal/executor/watch"
 	"paddock/internal/sandbox"
 )
 
@@ -37,11 +37,11 @@ type View struct {
 	pins     map[string]string
 	scrubbed map[string][]byte
 
-	files           map[watch.ID]Verdict
+	files           map[nofollow.ID]Verdict
 	masks, gitMasks sandbox.Masks
 	paths           [Hidden + 1][]string
 	// stamps has the masked paths, and workTrees the operator's working trees. Both are absolute.
-	stamps    map[string]watch.Stamp
+	stamps    map[string]nofollow.Stamp
 	workTrees []string
 }
 
@@ -164,13 +164,13 @@ func isHead(rel, key, goos string) bool {
 }
 
 func (r *rules) isDir(rel string) bool {
-	stamp, err := watch.Lstat(r.abs(rel))
+	stamp, err := nofollow.Lstat(r.abs(rel))
 	return err == nil && stamp.IsDir()
 }
 
 // secretNow looks at the file itself, so that the verdict holds for one that the view has not met.
 func (r *rules) secretNow(rel string, kind secrecy) (secret, absent bool) {
-	stamp, err := watch.Lstat(r.abs(rel))
+	stamp, err := nofollow.Lstat(r.abs(rel))
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		return kind != secretIfToken, true
@@ -184,7 +184,7 @@ func (r *rules) secretNow(rel string, kind secrecy) (secret, absent bool) {
 }
 
 // Identify judges a file that was met under another hard link.
-func (v *View) Identify(dev, ino uint64) Verdict { return v.files[watch.ID{Dev: dev, Ino: ino}] }
+func (v *View) Identify(id nofollow.ID) Verdict { return v.files[id] }
 
 // Pins reports whether rel is a directory above, or a link leading to, a guarded path, and names one.
 func (v *View) Pins(rel string) (guarded string, ok bool) {

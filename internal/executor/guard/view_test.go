@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"paddock/internal/executor/git/gittest"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/executor/policy"
-	"paddock/internal/executor/watch"
 	"paddock/internal/fault"
 )
 
@@ -211,9 +211,9 @@ func TestLinks(t *testing.T) {
 		}
 
 		f.must(os.Link(f.abs("scripts/check"), f.abs("shared/copy")))
-		stamp, err := watch.Lstat(f.abs("shared/copy"))
+		stamp, err := nofollow.Lstat(f.abs("shared/copy"))
 		f.must(err)
-		if view := f.sync(); view.Identify(stamp.Dev, stamp.Ino).Class != Protected || !slices.Contains(view.Masks().ReadOnly, f.abs("shared/copy")) {
+		if view := f.sync(); view.Identify(stamp.ID).Class != Protected || !slices.Contains(view.Masks().ReadOnly, f.abs("shared/copy")) {
 			f.Errorf("a new hard link is not guarded: %q", view.Masks().ReadOnly)
 		}
 

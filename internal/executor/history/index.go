@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 
 	"paddock/internal/executor/ignore"
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/pb"
 )
 
@@ -59,7 +59,7 @@ func newIndex() *index {
 	return &index{linked: map[*directory]bool{}, top: &node{State: State{Kind: Dir}, dir: &directory{children: map[string]*node{}}}}
 }
 
-func (n *node) matches(stamp watch.Stamp) bool {
+func (n *node) matches(stamp nofollow.Stamp) bool {
 	if n.outside != "" && n.Kind == Dir {
 		return n.inode == stamp.Ino && stamp.IsDir()
 	}

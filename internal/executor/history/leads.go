@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/executor/watch"
 )
 
@@ -72,7 +73,7 @@ func (w *watches) drain() (found leads, complete bool) {
 // scan stamps every entry of the index. It is the whole cost of a look at a tree in which nothing has changed.
 func (x *index) scan(root string) leads {
 	found := leads{}
-	top, err := watch.OpenDir(root, "")
+	top, err := nofollow.OpenDir(root, "")
 	if err != nil {
 		return found
 	}
@@ -108,7 +109,7 @@ func (x *index) addLinked(root string, found leads) {
 	if len(x.linked) == 0 {
 		return
 	}
-	if top, err := watch.OpenDir(root, ""); err == nil {
+	if top, err := nofollow.OpenDir(root, ""); err == nil {
 		defer unix.Close(top)
 		for d := range x.linked {
 			// A directory's own stamp says nothing here, and would have all of it looked at.
@@ -121,16 +122,16 @@ func (x *index) addLinked(root string, found leads) {
 
 func (d *directory) stale(top int) (names []string) {
 	// This path may cross a link that was just swapped in. It only decides whether to look properly.
-	fd, err := watch.OpenDirAt(top, cmp.Or(d.rel, "."))
+	fd, err := nofollow.OpenDirAt(top, cmp.Or(d.rel, "."))
 	if errors.Is(err, unix.ENAMETOOLONG) {
-		fd, err = watch.OpenDirFrom(top, d.rel)
+		fd, err = nofollow.OpenDirFrom(top, d.rel)
 	}
 	if err != nil {
 		return nil
 	}
 	defer unix.Close(fd)
 	for name, child := range d.children {
-		if stamp, err := watch.LstatAt(fd, name); err != nil || !child.matches(stamp) {
+		if stamp, err := nofollow.LstatAt(fd, name); err != nil || !child.matches(stamp) {
 			names = append(names, name)
 		}
 	}

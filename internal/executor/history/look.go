@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/executor/watch"
 )
 
@@ -34,7 +35,7 @@ type looker struct {
 }
 
 // barred says why an entry must not be stored, whoever changes it.
-func (l *looker) barred(rel, name string, stamp watch.Stamp) (why string) {
+func (l *looker) barred(rel, name string, stamp nofollow.Stamp) (why string) {
 	_, scrubbed := l.view.Scrubbed(rel)
 	switch {
 	case strings.EqualFold(name, ".git"):
@@ -49,12 +50,12 @@ func (l *looker) barred(rel, name string, stamp watch.Stamp) (why string) {
 	return ""
 }
 
-func (l *looker) hiddenFile(stamp watch.Stamp) bool {
-	return stamp.IsRegular() && l.view.Identify(stamp.Dev, stamp.Ino).Class == guard.Hidden
+func (l *looker) hiddenFile(stamp nofollow.Stamp) bool {
+	return stamp.IsRegular() && l.view.Identify(stamp.ID).Class == guard.Hidden
 }
 
 // outline is a state without contents.
-func outline(stamp watch.Stamp) State {
+func outline(stamp nofollow.Stamp) State {
 	switch mode := stamp.Mode &^ unix.S_IFMT; {
 	case stamp.IsDir():
 		return State{Kind: Dir, Mode: mode}
@@ -66,7 +67,7 @@ func outline(stamp watch.Stamp) State {
 }
 
 // read is the state of an entry that was just stamped. Unless it is sure, the stamp may stay the same while the state does not.
-func (l *looker) read(dir int, name string, stamp watch.Stamp) (state State, sure bool) {
+func (l *looker) read(dir int, name string, stamp nofollow.Stamp) (state State, sure bool) {
 	state, sure = outline(stamp), stamp.Settled(time.Now())
 	switch {
 	case stamp.IsLink():
@@ -83,7 +84,7 @@ func (l *looker) read(dir int, name string, stamp watch.Stamp) (state State, sur
 	return state, sure
 }
 
-func (l *looker) keep(dir int, name string, stamp watch.Stamp) (Sum, error) {
+func (l *looker) keep(dir int, name string, stamp nofollow.Stamp) (Sum, error) {
 	file, err := openStamped(dir, name, stamp)
 	if err != nil {
 		return Sum{}, err
@@ -93,31 +94,23 @@ func (l *looker) keep(dir int, name string, stamp watch.Stamp) (Sum, error) {
 }
 
 // openStamped opens the very file that was judged.
-func openStamped(dir int, name string, stamp watch.Stamp) (*os.File, error) {
-	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	if now, err := watch.Fstat(fd); err != nil || now.ID != stamp.ID || !now.IsRegular() {
-		unix.Close(fd)
+func openStamped(dir int, name string, stamp nofollow.Stamp) (*os.File, error) {
+	file, now, err := nofollow.OpenFileAt(dir, name)
+	if err == nil && now.ID != stamp.ID {
+		file.Close()
 		return nil, unix.ESTALE
 	}
-	return os.NewFile(uintptr(fd), name), nil
+	return file, err
 }
 
 func listNames(dir int) ([]string, error) {
-	fd, err := watch.OpenDirAt(dir, ".")
+	fd, err := nofollow.OpenDirAt(dir, ".")
 	if err != nil {
 		return nil, err
 	}
 	file := os.NewFile(uintptr(fd), ".")
 	defer file.Close()
 	return file.Readdirnames(-1)
-}
-
-// gone reports whether an error means that nothing is at a path.
-func gone(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
 
 // join and split take "" for the top.

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/pb"
 )
 
@@ -239,8 +239,8 @@ func (t *Tracker) snapshot(ctx context.Context, roots []Root) (snapshot, error) 
 	l.maxFile = l.quota / fileShare
 	var visit func(dir int, rel, name string, deep bool)
 	visit = func(dir int, rel, name string, deep bool) {
-		stamp, err := watch.LstatAt(dir, name)
-		if s.overflowed = len(s.states) >= maxRecorded; gone(err) || s.overflowed || ctx.Err() != nil {
+		stamp, err := nofollow.LstatAt(dir, name)
+		if s.overflowed = len(s.states) >= maxRecorded; nofollow.Gone(err) || s.overflowed || ctx.Err() != nil {
 			return
 		}
 		why := whyUnreadable
@@ -255,7 +255,7 @@ func (t *Tracker) snapshot(ctx context.Context, roots []Root) (snapshot, error) 
 			return
 		}
 		var names []string
-		sub, err := watch.OpenDirAt(dir, name)
+		sub, err := nofollow.OpenDirAt(dir, name)
 		if err == nil {
 			defer unix.Close(sub)
 			names, err = listNames(sub)
@@ -269,10 +269,10 @@ func (t *Tracker) snapshot(ctx context.Context, roots []Root) (snapshot, error) 
 	}
 	for _, root := range roots {
 		parent, name := split(root.Path)
-		if dir, err := watch.OpenDir(t.config.Root, parent); err == nil {
+		if dir, err := nofollow.OpenDir(t.config.Root, parent); err == nil {
 			visit(dir, root.Path, name, root.Deep)
 			unix.Close(dir)
-		} else if !gone(err) {
+		} else if !nofollow.Gone(err) {
 			s.barred[root.Path] = whyUnreadable
 		}
 	}

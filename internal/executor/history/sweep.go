@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"paddock/internal/executor/ignore"
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/paths"
 )
 
@@ -54,7 +54,7 @@ type manner struct {
 
 // within opens a directory of the index, and looks at some of its entries, or with none at all of them.
 func (s *sweep) within(root string, d *directory, names []string, how manner) {
-	fd, err := watch.OpenDir(root, d.rel)
+	fd, err := nofollow.OpenDir(root, d.rel)
 	if err != nil {
 		// It has moved or been closed to its owner, which shows in the directory above.
 		return
@@ -70,7 +70,7 @@ func (s *sweep) within(root string, d *directory, names []string, how manner) {
 }
 
 func (s *sweep) rulesChanged(fd int, d *directory) bool {
-	stamp, err := watch.LstatAt(fd, ignoreFile)
+	stamp, err := nofollow.LstatAt(fd, ignoreFile)
 	old := d.children[ignoreFile]
 	if old == nil || err != nil {
 		return (old == nil) != (err != nil)
@@ -88,10 +88,10 @@ func (s *sweep) loadRules(fd int, d *directory) {
 		parent, _, _ := s.deepest(d.rel)
 		d.rules, depth = parent.rules, strings.Count(d.rel, "/")+1
 	}
-	if _, err := watch.LstatAt(fd, ".git"); err == nil {
+	if _, err := nofollow.LstatAt(fd, ".git"); err == nil {
 		d.rules = d.rules.InRepository()
 	}
-	if stamp, err := watch.LstatAt(fd, ignoreFile); err == nil && stamp.IsRegular() {
+	if stamp, err := nofollow.LstatAt(fd, ignoreFile); err == nil && stamp.IsRegular() {
 		if file, err := openStamped(fd, ignoreFile, stamp); err == nil {
 			d.rules, _ = d.rules.WithGit(depth, file) // Without it, more is covered.
 			file.Close()
@@ -147,7 +147,7 @@ func (s *sweep) nodeOf(d *directory) *node {
 // entry reports whether the index now knows what is there.
 func (s *sweep) entry(fd int, d *directory, name string, how manner) bool {
 	old, rel := d.children[name], join(d.rel, name)
-	stamp, err := watch.LstatAt(fd, name)
+	stamp, err := nofollow.LstatAt(fd, name)
 	if stamp.IsRegular() && stamp.Links > 1 {
 		s.linked[d] = true
 	}
@@ -193,11 +193,11 @@ func (s *sweep) entry(fd int, d *directory, name string, how manner) bool {
 }
 
 // sameOutline is true of a file that was only linked, or touched in ways that do not count.
-func (n *node) sameOutline(stamp watch.Stamp) bool {
+func (n *node) sameOutline(stamp nofollow.Stamp) bool {
 	return n.inode == stamp.Ino && n.Same(outline(stamp))
 }
 
-func (s *sweep) cover(fd int, d *directory, name string, stamp watch.Stamp, how manner) {
+func (s *sweep) cover(fd int, d *directory, name string, stamp nofollow.Stamp, how manner) {
 	old, rel := d.children[name], join(d.rel, name)
 	if old != nil && (old.outside != "" || old.Kind == Dir && !stamp.IsDir()) {
 		s.remove(d, name, how.quiet)
@@ -240,7 +240,7 @@ func (s *sweep) cover(fd int, d *directory, name string, stamp watch.Stamp, how 
 		n.dir.listed = !how.quiet
 	}
 	s.put(d, name, n)
-	sub, err := watch.OpenDirAt(fd, name)
+	sub, err := nofollow.OpenDirAt(fd, name)
 	if err == nil {
 		defer unix.Close(sub)
 	}
@@ -255,8 +255,8 @@ func (s *sweep) cover(fd int, d *directory, name string, stamp watch.Stamp, how 
 	}
 }
 
-func (s *sweep) older(fd int, name string, stamp watch.Stamp) bool {
-	born := watch.BornAt(fd, name)
+func (s *sweep) older(fd int, name string, stamp nofollow.Stamp) bool {
+	born := nofollow.BornAt(fd, name)
 	// macOS takes the birth of a file back to any earlier time that it is given, as by tar.
 	return born != 0 && born < s.since.UnixNano() && (runtime.GOOS != "darwin" || born != stamp.Modified)
 }

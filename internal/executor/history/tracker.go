@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/executor/watch"
 )
 
@@ -152,7 +153,7 @@ func (t *Tracker) look(ctx context.Context) (*sweep, error) {
 		// A directory with an event may be a new one with the old one's inode number, and so with no watch.
 		follow(found, manner{deep: true})
 	default:
-		if stamp, err := watch.Lstat(root); err == nil && !top.matches(stamp) {
+		if stamp, err := nofollow.Lstat(root); err == nil && !top.matches(stamp) {
 			if top.inode, top.changed = stamp.Ino, 0; stamp.Settled(time.Now()) {
 				top.changed = stamp.Changed
 			}

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 )
 
 // head spares a mutation from running git to learn the commit, while nothing that decides it has changed.
@@ -14,7 +14,7 @@ type head struct {
 	mu     sync.Mutex
 	commit string
 	// files are those that did decide it, with their stamps. It is nil while that is not known.
-	files map[string]watch.Stamp
+	files map[string]nofollow.Stamp
 }
 
 // Commit is the one that is checked out. It is empty where there is none, or git cannot say.
@@ -25,8 +25,8 @@ func (s *Site) Commit(ctx context.Context) string {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	stamp := func(path string) watch.Stamp {
-		found, _ := watch.Lstat(path) // That there is none is a state too.
+	stamp := func(path string) nofollow.Stamp {
+		found, _ := nofollow.Lstat(path) // That there is none is a state too.
 		return found
 	}
 	current := h.files != nil
@@ -38,7 +38,7 @@ func (s *Site) Commit(ctx context.Context) string {
 	}
 	asked := time.Now()
 	found, err := s.Git.Head(ctx)
-	h.commit, h.files = found.GetCommit(), map[string]watch.Stamp{}
+	h.commit, h.files = found.GetCommit(), map[string]nofollow.Stamp{}
 	for _, path := range []string{
 		filepath.Join(repository.GetGitDir(), "HEAD"), filepath.Join(repository.GetCommonDir(), "refs/heads", found.GetBranch()),
 		filepath.Join(repository.GetCommonDir(), "packed-refs"), filepath.Join(repository.GetCommonDir(), "reftable"),

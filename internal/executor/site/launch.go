@@ -12,8 +12,8 @@ import (
 	"paddock/internal/executor/guard"
 	"paddock/internal/executor/history"
 	"paddock/internal/executor/job"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/executor/runtimes"
-	"paddock/internal/executor/watch"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/sandbox"
@@ -26,7 +26,7 @@ type box struct {
 	proxy *egress.Proxy
 	terms Terms
 	// writable has the directories that it may write, unless that is the whole workspace.
-	writable []watch.ID
+	writable []nofollow.ID
 	// env is for a job with no network, and online, once known, for the others.
 	env    []string
 	online atomic.Pointer[[]string]

@@ -8,7 +8,7 @@ import (
 
 	"paddock/internal/executor/egress"
 	"paddock/internal/executor/guard"
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 )
 
 // refenceEvery is how soon a live job is masked again after the host has replaced or made a path of its fence.
@@ -52,7 +52,7 @@ func (s *Site) CheckTerms(ctx context.Context, terms Terms) error {
 }
 
 // writable lists the directories that a sandbox may write, by their absolute paths and by what they now are.
-func (s *Site) writable(ctx context.Context, use sandboxUse, terms Terms) (dirs []string, ids []watch.ID, err error) {
+func (s *Site) writable(ctx context.Context, use sandboxUse, terms Terms) (dirs []string, ids []nofollow.ID, err error) {
 	enclosure := guard.Enclosure{Writable: []string{""}}
 	if terms.Fence != nil {
 		view, err := s.Guard.Sync(guard.WithFence(ctx, terms.Fence))
@@ -69,7 +69,7 @@ func (s *Site) writable(ctx context.Context, use sandboxUse, terms Terms) (dirs 
 	for _, rel := range enclosure.Writable {
 		dirs = append(dirs, filepath.Join(s.ws.GetPath(), rel))
 		if rel != "" {
-			stamp, _ := watch.Lstat(dirs[len(dirs)-1]) // The sandbox refuses one that has gone.
+			stamp, _ := nofollow.Lstat(dirs[len(dirs)-1]) // The sandbox refuses one that has gone.
 			ids = append(ids, stamp.ID)
 		}
 	}

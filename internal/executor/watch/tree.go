@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/executor/nofollow"
 )
 
 // MaxDepth is how many directories deep the tree is followed.
@@ -76,7 +78,7 @@ type node struct {
 	rel      string
 	children map[string]*node
 	watch    int
-	id       ID
+	id       nofollow.ID
 	// changed is the change time at the last listing, or zero if it must be listed again.
 	changed int64
 }
@@ -120,7 +122,7 @@ func (t *Tree) Close() {
 // Refresh reports every change made before the call. If exact is false, it had
 // to scan, which shows changed directories but not files written in place.
 func (t *Tree) Refresh() (exact bool, err error) {
-	root, err := Lstat(t.config.Root)
+	root, err := nofollow.Lstat(t.config.Root)
 	if err != nil {
 		return false, &fs.PathError{Op: "watch", Path: t.config.Root, Err: err}
 	}
@@ -135,7 +137,7 @@ func (t *Tree) Refresh() (exact bool, err error) {
 			return true, nil
 		}
 	}
-	dir, err := OpenDir(t.config.Root, "")
+	dir, err := nofollow.OpenDir(t.config.Root, "")
 	if err != nil {
 		return false, &fs.PathError{Op: "watch", Path: t.config.Root, Err: err}
 	}
@@ -146,8 +148,8 @@ func (t *Tree) Refresh() (exact bool, err error) {
 
 // Relist lists every directory again, and asks Skip afresh.
 func (t *Tree) Relist() error {
-	t.top.id = ID{}
-	dir, err := OpenDir(t.config.Root, "")
+	t.top.id = nofollow.ID{}
+	dir, err := nofollow.OpenDir(t.config.Root, "")
 	if err != nil {
 		return &fs.PathError{Op: "watch", Path: t.config.Root, Err: err}
 	}
@@ -206,7 +208,7 @@ func (t *Tree) scan(root int, n *node) {
 		path = "."
 	}
 	// This path may cross a link that was just swapped in. It only decides whether to look properly.
-	if stamp, err := LstatAt(root, path); err != nil || stamp.ID != n.id || stamp.Changed != n.changed {
+	if stamp, err := nofollow.LstatAt(root, path); err != nil || stamp.ID != n.id || stamp.Changed != n.changed {
 		t.reopen(n, false)
 	}
 	for _, child := range n.children {
@@ -221,7 +223,7 @@ func (t *Tree) tooDeep(n *node) bool {
 }
 
 func (t *Tree) reopen(n *node, all bool) {
-	dir, err := OpenDir(t.config.Root, n.rel)
+	dir, err := nofollow.OpenDir(t.config.Root, n.rel)
 	t.enter(n, dir, err, all)
 }
 
@@ -229,7 +231,7 @@ func (t *Tree) reopen(n *node, all bool) {
 func (t *Tree) enter(n *node, dir int, err error, all bool) {
 	n.changed = 0
 	switch {
-	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
+	case nofollow.Gone(err):
 		// It has moved, which shows in a directory above it.
 	case err != nil:
 		t.blind[n] = true
@@ -249,10 +251,10 @@ func (t *Tree) list(n *node, dir int, all bool) {
 	defer file.Close()
 	// The watch and the stamp come before the listing, so that no change falls between them.
 	now, err := time.Now(), t.watch(n, dir)
-	var stamp Stamp
+	var stamp nofollow.Stamp
 	if err == nil {
 		// Asking through "." also proves that the directory can be searched.
-		stamp, err = LstatAt(dir, ".")
+		stamp, err = nofollow.LstatAt(dir, ".")
 	}
 	var entries []fs.DirEntry
 	if err == nil {
@@ -288,7 +290,7 @@ func (t *Tree) list(n *node, dir int, all bool) {
 			child = t.add(n, name)
 		}
 		if child != nil {
-			sub, err := OpenDirAt(dir, name)
+			sub, err := nofollow.OpenDirAt(dir, name)
 			t.enter(child, sub, err, all)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"paddock/internal/executor/guard"
-	"paddock/internal/executor/watch"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 )
@@ -46,9 +46,9 @@ func (s *scope) ask(write bool, rel string, st status) error {
 	if s.approval != nil {
 		who = s.approval.Asker
 	}
-	var id watch.ID
+	var id nofollow.ID
 	if st.isFile() && st.links > 1 {
-		id = watch.ID{Dev: st.dev, Ino: st.ino}
+		id = st.id
 	}
 	switch verdict := s.whole.Asks(who, write, rel, id); {
 	case verdict.Class == guard.Ordinary:
@@ -66,7 +66,7 @@ func (s *scope) ask(write bool, rel string, st status) error {
 
 // asksAbout reports whether a rule on paths holds back a read or a write by anyone, jobs included.
 func (s *scope) asksAbout(write bool, rel string) bool {
-	return s.whole.Asks(guard.Asker{}, write, rel, watch.ID{}).Class != guard.Ordinary
+	return s.whole.Asks(guard.Asker{}, write, rel, nofollow.ID{}).Class != guard.Ordinary
 }
 
 // viewBeneath is the view for reading a tree whose top may be read. What an ask

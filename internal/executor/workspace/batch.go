@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/fault"
 )
 
@@ -78,14 +79,14 @@ func newBatch(c *claim) *Batch {
 	// Where letter case is ignored, two spellings lead to one inode. Hard links do
 	// too, but they are separate targets, since a write parts them.
 	type identity struct {
-		inode
+		id  nofollow.ID
 		rel string
 	}
 	seen := map[identity]*Target{}
 	for _, p := range c.places {
 		id := identity{rel: p.rel}
 		if p.exists {
-			id = identity{p.status.inode, fold(p.rel)}
+			id = identity{p.status.id, fold(p.rel)}
 		}
 		t := seen[id]
 		if t == nil {

@@ -178,7 +178,7 @@ func (s *scope) inPlace(p *place) error {
 	}
 	named, err := statAt(s.fd, p.dirRel)
 	// macOS takes only 1,024 bytes of path in one call.
-	if errors.Is(err, unix.ENAMETOOLONG) || err == nil && named.inode == held.inode {
+	if errors.Is(err, unix.ENAMETOOLONG) || err == nil && named.id == held.id {
 		return nil
 	}
 	return changed(p.dirRel)

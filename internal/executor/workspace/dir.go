@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/fault"
 )
 
@@ -40,7 +41,7 @@ type Dir struct {
 	temps atomic.Uint64
 	// pin keeps the root's inode number from being given to another directory.
 	pin    *os.File
-	id     inode
+	id     nofollow.ID
 	closed atomic.Bool
 }
 
@@ -51,7 +52,7 @@ func Open(config Config) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.pin, d.id = os.NewFile(uintptr(fd), d.root), st.inode
+	d.pin, d.id = os.NewFile(uintptr(fd), d.root), st.id
 	return d, nil
 }
 
@@ -91,7 +92,7 @@ func (d *Dir) enter() (int, error) {
 		return -1, fault.New(fault.Unavailable, "the workspace was closed or its settings changed").WithHint("try again")
 	}
 	fd, st, err := d.openRoot()
-	if err == nil && st.inode != d.id {
+	if err == nil && st.id != d.id {
 		unix.Close(fd)
 		return -1, fault.New(fault.Unavailable, "the workspace directory %s was replaced by another one", d.root).
 			WithHint("try again")

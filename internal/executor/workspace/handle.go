@@ -9,16 +9,15 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/executor/nofollow"
 )
 
 // The functions here take a directory handle and one name, and never follow a link.
 
-// inode identifies a file under any of its names.
-type inode struct{ dev, ino uint64 }
-
 // status is what stat says, in the same types on every platform.
 type status struct {
-	inode
+	id           nofollow.ID
 	mode         uint32
 	links        uint64
 	uid, gid     uint32
@@ -31,7 +30,7 @@ func wide[T int32 | uint16 | uint32 | uint64](field T) uint64 { return uint64(fi
 
 func statusOf(st *unix.Stat_t) status {
 	return status{
-		inode: inode{wide(st.Dev), st.Ino}, mode: uint32(wide(st.Mode)), links: wide(st.Nlink),
+		id: nofollow.ID{Dev: wide(st.Dev), Ino: st.Ino}, mode: uint32(wide(st.Mode)), links: wide(st.Nlink),
 		uid: st.Uid, gid: st.Gid, size: st.Size, mtime: st.Mtim.Nano(), ctime: st.Ctim.Nano(),
 	}
 }
@@ -43,7 +42,7 @@ func (s status) perm() fs.FileMode { return fs.FileMode(s.mode).Perm() }
 
 // sameContent leaves out ctime, which a rename moves.
 func (s status) sameContent(other status) bool {
-	return s.inode == other.inode && s.size == other.size && s.mtime == other.mtime && s.mode == other.mode
+	return s.id == other.id && s.size == other.size && s.mtime == other.mtime && s.mode == other.mode
 }
 
 // retry repeats a call that a signal interrupted, as happens on network and FUSE file systems.

@@ -13,6 +13,7 @@ import (
 
 	"paddock/internal/executor/archive"
 	"paddock/internal/executor/guard"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/fault"
 	"paddock/internal/paths"
 )
@@ -113,7 +114,7 @@ func (d *Dir) Move(ctx context.Context, requestID, from, to string) (Result, err
 // isRespelling reports whether dest is only the source under another letter case
 // or Unicode form, on a file system that ignores those.
 func isRespelling(source, dest *place) (bool, error) {
-	if !dest.exists || dest.status.inode != source.status.inode || fold(dest.rel) != fold(source.rel) {
+	if !dest.exists || dest.status.id != source.status.id || fold(dest.rel) != fold(source.rel) {
 		return false, nil
 	}
 	// Two hard links look the same so far, but each is listed.
@@ -177,7 +178,7 @@ func (c *claim) contains(outer, inner *place) bool {
 		return false
 	}
 	st, err := statAt(c.fd, path.Join(split(inner.rel)[:strings.Count(outer.rel, "/")+1]...))
-	return err == nil && st.inode == outer.status.inode
+	return err == nil && st.id == outer.status.id
 }
 
 // mayArrive judges every path that a move would make.
@@ -281,13 +282,13 @@ func (c *claim) chmodDir(p *place, perm fs.FileMode) error {
 func chmod(p *place, mode uint32) error {
 	fd, st, err := openRead(p.dir, p.name)
 	if errors.Is(err, unix.EACCES) {
-		return osFault(sysChmod(p.dir, p.name, p.status, mode), "chmod", p.rel)
+		return osFault(nofollow.ChmodAt(p.dir, p.name, p.status.id, mode), "chmod", p.rel)
 	}
 	if err != nil {
 		return osFault(err, "chmod", p.rel)
 	}
 	defer unix.Close(fd)
-	if st.inode != p.status.inode || st.isFile() && st.links > 1 {
+	if st.id != p.status.id || st.isFile() && st.links > 1 {
 		return changed(p.rel)
 	}
 	if err = unix.Fchmod(fd, mode); err == nil {

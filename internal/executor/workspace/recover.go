@@ -131,7 +131,7 @@ func (f *interrupted) undoHalfExchange() {
 	case err != nil:
 	case !f.exists:
 		_ = renameNoReplace(f.dir, temp+spareSuffix, f.dir, f.name)
-	case f.status.inode == spare.inode:
+	case f.status.id == spare.id:
 		_ = unix.Unlinkat(f.dir, temp+spareSuffix, 0)
 	default:
 		_ = renameNoReplace(f.dir, temp+spareSuffix, f.dir, temp)

@@ -5,11 +5,13 @@ import (
 	"io/fs"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/executor/nofollow"
 )
 
 // renameNoReplace fails with EEXIST rather than overwrite.
 func renameNoReplace(fromDir int, from string, toDir int, to string) error {
-	if err := sysRenameNoReplace(fromDir, from, toDir, to); !isUnsupported(err) {
+	if err := nofollow.RenameNew(fromDir, from, toDir, to); !isUnsupported(err) {
 		return err
 	}
 	return renameByLink(fromDir, from, toDir, to)

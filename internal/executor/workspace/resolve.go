@@ -304,7 +304,7 @@ func identify(view *guard.View, st status) guard.Verdict {
 	if st.links < 2 || st.isDir() {
 		return guard.Verdict{}
 	}
-	return view.Identify(st.dev, st.ino)
+	return view.Identify(st.id)
 }
 
 func (w *walk) outside() error {

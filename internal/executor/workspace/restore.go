@@ -15,6 +15,7 @@ import (
 	"paddock/internal/executor/archive"
 	"paddock/internal/executor/guard"
 	"paddock/internal/executor/history"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/fault"
 )
 
@@ -86,7 +87,7 @@ func (m *move) pending() bool { return m.left == "" && !m.now.Same(m.To) }
 
 // at runs use on the open directory that holds a path.
 func (r *restoration) at(rel string, use func(*place) error) error {
-	dir, err := openBeneath(r.fd, path.Dir(rel))
+	dir, err := nofollow.OpenDirFrom(r.fd, path.Dir(rel))
 	if err != nil {
 		return err
 	}
@@ -121,17 +122,17 @@ func (r *restoration) survey(steps []history.Step) error {
 	}
 	// Where letter case is ignored, the old spelling of a renamed path leads to the new one.
 	type spelling struct {
-		inode
+		id  nofollow.ID
 		key string
 	}
 	renamed := map[spelling]bool{}
 	for _, m := range r.moves {
 		if m.now, m.known = r.recorder.Before(m.Path); m.From.Kind != history.Absent {
-			renamed[spelling{m.status.inode, fold(m.Path)}] = true
+			renamed[spelling{m.status.id, fold(m.Path)}] = true
 		}
 	}
 	for _, m := range r.moves {
-		if m.From.Kind == history.Absent && renamed[spelling{m.status.inode, fold(m.Path)}] {
+		if m.From.Kind == history.Absent && renamed[spelling{m.status.id, fold(m.Path)}] {
 			m.now = history.State{}
 		}
 	}
@@ -210,7 +211,7 @@ func (r *restoration) judge() (conflicts []string) {
 
 // empties reports whether the moves remove all that is in a directory.
 func (r *restoration) empties(m *move) bool {
-	dir, err := openBeneath(r.fd, m.Path)
+	dir, err := nofollow.OpenDirFrom(r.fd, m.Path)
 	if err != nil {
 		return false
 	}
@@ -361,7 +362,7 @@ func (r *restoration) flush(parents map[string]bool, moves int) (err error) {
 	}
 	for rel := range parents {
 		// One that cannot be opened has been removed, or closed to its owner.
-		if dir, failed := openBeneath(r.fd, rel); failed == nil {
+		if dir, failed := nofollow.OpenDirFrom(r.fd, rel); failed == nil {
 			err = cmp.Or(err, flushWith(sysFlush, dir))
 			unix.Close(dir)
 		}

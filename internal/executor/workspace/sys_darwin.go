@@ -8,10 +8,6 @@ import (
 
 // sys_linux.go says what each of these promises.
 
-func sysRenameNoReplace(fromDir int, from string, toDir int, to string) error {
-	return unix.RenameatxNp(fromDir, from, toDir, to, unix.RENAME_EXCL)
-}
-
 func sysExchange(dir int, a, b string) error {
 	return unix.RenameatxNp(dir, a, dir, b, unix.RENAME_SWAP)
 }
@@ -37,9 +33,5 @@ func flushBy(fd, command int) error {
 
 // sysDropInheritedACL does nothing: macOS offers its lists only through libc's acl functions.
 func sysDropInheritedACL(int) {}
-
-func sysChmod(dir int, name string, _ status, mode uint32) error {
-	return unix.Fchmodat(dir, name, mode, unix.AT_SYMLINK_NOFOLLOW)
-}
 
 func sysEntries(dir int) ([]Entry, error) { return portableEntries(dir) }

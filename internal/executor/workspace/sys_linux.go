@@ -1,17 +1,9 @@
 package workspace
 
-import (
-	"strconv"
-
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
 // aclAttribute is where Linux keeps a file's access control list.
 const aclAttribute = "system.posix_acl_access"
-
-func sysRenameNoReplace(fromDir int, from string, toDir int, to string) error {
-	return unix.Renameat2(fromDir, from, toDir, to, unix.RENAME_NOREPLACE)
-}
 
 func sysExchange(dir int, a, b string) error {
 	return unix.Renameat2(dir, a, dir, b, unix.RENAME_EXCHANGE)
@@ -31,17 +23,3 @@ func sysFlushTree(fd int) error { return unix.Syncfs(fd) }
 
 // sysDropInheritedACL takes away what a new file got from its directory's default list.
 func sysDropInheritedACL(fd int) { _ = unix.Fremovexattr(fd, aclAttribute) }
-
-// sysChmod changes the mode of a file that cannot be opened for reading.
-func sysChmod(dir int, name string, seen status, mode uint32) error {
-	fd, err := openAt(dir, name, unix.O_PATH, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	if st, err := statFD(fd); err != nil || st.inode != seen.inode {
-		return unix.ESTALE
-	}
-	// fchmod refuses an O_PATH descriptor, and fchmodat2 needs Linux 6.6.
-	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode)
-}

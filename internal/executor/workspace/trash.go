@@ -193,7 +193,7 @@ func (c *claim) discardByCopy(b *bin, n node) (moved bool, err error) {
 	if aside.status, err = statAt(n.dir, aside.name); err == nil {
 		err = walkTree(context.WithoutCancel(c.ctx), aside, func(n node) error {
 			// A file system mounted inside is not this deletion's to empty.
-			if n.status.isDir() && n.status.dev != aside.status.dev {
+			if n.status.isDir() && n.status.id.Dev != aside.status.id.Dev {
 				return unix.EBUSY
 			}
 			now.add(n)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/executor/archive"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/fault"
 )
 
@@ -137,7 +138,7 @@ func removeBelow(dir int, name string, depth int) error {
 	}
 	if st.perm()&0o700 != 0o700 {
 		// Go's module cache, for one, is made of directories that cannot be written.
-		_ = sysChmod(dir, name, st, 0o700)
+		_ = nofollow.ChmodAt(dir, name, st.id, 0o700)
 	}
 	fd, err := openDir(dir, name)
 	if err != nil {

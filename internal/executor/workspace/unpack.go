@@ -10,6 +10,7 @@ import (
 
 	"paddock/internal/executor/archive"
 	"paddock/internal/executor/history"
+	"paddock/internal/executor/nofollow"
 	"paddock/internal/fault"
 )
 
@@ -212,12 +213,12 @@ func (m merger) plan(staged node, dest int, subs *[]string) error {
 
 func (m merger) move(sub string, back bool) error {
 	rel := join(m.rel, sub)
-	from, err := openBeneath(m.parent, join(m.top, path.Dir(sub)))
+	from, err := nofollow.OpenDirFrom(m.parent, join(m.top, path.Dir(sub)))
 	if err != nil {
 		return osFault(err, "make", rel)
 	}
 	defer unix.Close(from)
-	to, err := openBeneath(m.parent, path.Dir(sub))
+	to, err := nofollow.OpenDirFrom(m.parent, path.Dir(sub))
 	if err != nil {
 		return osFault(err, "make", rel)
 	}
@@ -236,7 +237,7 @@ func (m merger) flush(subs []string) error {
 			continue
 		}
 		flushed[dir] = true
-		fd, err := openBeneath(m.parent, dir)
+		fd, err := nofollow.OpenDirFrom(m.parent, dir)
 		if err != nil {
 			return err
 		}
@@ -246,18 +247,4 @@ func (m merger) flush(subs []string) error {
 		}
 	}
 	return flushWith(sysFlush, m.parent)
-}
-
-// openBeneath opens a directory by a path with no link in it.
-func openBeneath(dir int, sub string) (int, error) {
-	fd, err := dup(dir)
-	for _, name := range split(sub) {
-		if err != nil {
-			break
-		}
-		parent := fd
-		fd, err = openDir(parent, name)
-		unix.Close(parent)
-	}
-	return fd, err
 }

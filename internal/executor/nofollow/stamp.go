@@ -1,7 +1,6 @@
-package watch
+package nofollow
 
 import (
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -73,32 +72,4 @@ func (s Stamp) Settled(at time.Time) bool {
 		tick = 2 * time.Second // HFS+ and FAT keep no fractions.
 	}
 	return time.Duration(at.UnixNano()-s.Changed).Abs() > tick
-}
-
-// OpenDir opens the directory rel beneath root, following no link on the way. The caller closes the descriptor.
-func OpenDir(root, rel string) (int, error) {
-	dir, err := OpenDirAt(unix.AT_FDCWD, root)
-	return descend(dir, err, rel)
-}
-
-// OpenDirFrom is OpenDir beneath an open directory.
-func OpenDirFrom(top int, rel string) (int, error) {
-	dir, err := OpenDirAt(top, ".")
-	return descend(dir, err, rel)
-}
-
-func descend(dir int, err error, rel string) (int, error) {
-	for rel != "" && err == nil {
-		var name string
-		name, rel, _ = strings.Cut(rel, "/")
-		parent := dir
-		dir, err = OpenDirAt(parent, name)
-		unix.Close(parent)
-	}
-	return dir, err
-}
-
-// OpenDirAt opens one entry of an open directory, unless it is a link.
-func OpenDirAt(parent int, name string) (int, error) {
-	return unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 }
