@@ -3,12 +3,9 @@ package workspace
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
-	"unicode"
 
-	"golang.org/x/text/unicode/norm"
-
+	"paddock/internal/executor/pattern"
 	"paddock/internal/fault"
 	"paddock/internal/paths"
 )
@@ -34,9 +31,7 @@ func lockKey(rel string) string {
 	return "/" + fold(rel)
 }
 
-func fold(name string) string {
-	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, norm.NFD.String(name))
-}
+func fold(rel string) string { return pattern.Fold(rel) }
 
 func (l *locks) acquire(ctx context.Context, keys []string) (*ticket, error) {
 	t := &ticket{keys: keys, done: make(chan struct{})}
