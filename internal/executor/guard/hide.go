@@ -65,11 +65,7 @@ func (s *survey) leftByJob(l lead, stamp nofollow.Stamp) bool {
 
 // conceal hides what rel leads to, if secret says so of that path, and holds the links on the way in place.
 func (s *survey) conceal(rel string, verdict Verdict, secret func(end string) bool) bool {
-	var links []string
-	path, ok := s.resolve(s.abs(rel), func(link, _ string) bool {
-		links = append(links, link)
-		return true
-	})
+	path, links, ok := s.trace(rel)
 	end, inside := s.rel(path)
 	if inside = inside && ok; inside && (end == "" || end != rel && s.unhide.cover(fold(end)) || !secret(end)) {
 		return false

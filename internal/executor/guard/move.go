@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -44,7 +45,7 @@ func move(from int, name string, to int, newName string) error {
 		}
 	default:
 		// A pipe or socket holds nothing. An empty file records that it was there.
-		err = create(to, newName, io.MultiReader(), 0o600)
+		err = create(to, newName, strings.NewReader(""), 0o600)
 	}
 	if err != nil {
 		return err

@@ -2,7 +2,6 @@ package guard
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -18,6 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"paddock/internal/executor/git"
+	"paddock/internal/executor/ident"
 	"paddock/internal/executor/nofollow"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
@@ -72,7 +72,7 @@ func (q *quarantine) open() (fd int, err error) {
 
 // take returns a record once the path no longer holds what the job put there.
 func (q *quarantine) take(found planted) (*pb.Quarantined, error) {
-	record := &pb.Quarantined{Id: "q_" + strings.ToLower(rand.Text()[:10]), Path: found.rel, Reason: found.reason, Time: timestamppb.Now()}
+	record := &pb.Quarantined{Id: ident.New("q"), Path: found.rel, Reason: found.reason, Time: timestamppb.Now()}
 	if !utf8.ValidString(found.rel) || strings.ContainsFunc(found.rel, func(r rune) bool { return !strconv.IsGraphic(r) }) {
 		record.Path, record.ExactPath = strconv.Quote(found.rel), []byte(found.rel)
 	}

@@ -236,11 +236,7 @@ func (r *rules) leadsTo(d policy.Decision) Verdict {
 
 // followRule gives the target of the link at rel the link's names.
 func (s *survey) followRule(rel string, d policy.Decision) {
-	var links []string
-	end, ok := s.resolve(s.abs(rel), func(link, _ string) bool {
-		links = append(links, link)
-		return true
-	})
+	end, links, ok := s.trace(rel)
 	target, inside := s.rel(end)
 	if !ok || !inside || beneath(rel, target) {
 		return

@@ -177,6 +177,15 @@ func (s *survey) resolve(path string, accept func(link, target string) bool) (en
 	return at, true
 }
 
+// trace is resolve through every link, and lists those.
+func (s *survey) trace(rel string) (end string, links []string, ok bool) {
+	end, ok = s.resolve(s.abs(rel), func(link, _ string) bool {
+		links = append(links, link)
+		return true
+	})
+	return end, links, ok
+}
+
 // direct reports whether a path that the watcher gave still has no link in it. If it has, the watcher will soon say more.
 func (s *survey) direct(rel string) bool {
 	_, ok := s.resolve(s.abs(rel), func(string, string) bool { return false })

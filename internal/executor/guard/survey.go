@@ -66,10 +66,12 @@ func newSurvey(g *Guard) *survey {
 	return s
 }
 
+// first reports whether a piece of work is new, and counts it as done.
 func (s *survey) first(kind, path string) bool {
 	t := task{kind, path}
-	defer func() { s.done[t] = true }()
-	return !s.done[t]
+	done := s.done[t]
+	s.done[t] = true
+	return !done
 }
 
 // lead is an entry whose name matters.

@@ -20,6 +20,10 @@ const (
 	Hidden
 )
 
+func (c Class) String() string {
+	return [...]string{Ordinary: "ordinary", Protected: "protected", Hidden: "hidden"}[c]
+}
+
 // Source is what guards a path.
 type Source int
 

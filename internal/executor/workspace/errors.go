@@ -58,11 +58,7 @@ func alreadyExists(rel string) *fault.Error {
 
 // refusal is the denial of a guarded path.
 func refusal(rel string, verdict guard.Verdict) error {
-	class := "protected"
-	if verdict.Class == guard.Hidden {
-		class = "hidden"
-	}
-	return &fault.Error{Code: fault.Denied, Message: fmt.Sprintf("%s is %s: %s", rel, class, verdict.Reason), Hint: verdict.Hint}
+	return &fault.Error{Code: fault.Denied, Message: fmt.Sprintf("%s is %s: %s", rel, verdict.Class, verdict.Reason), Hint: verdict.Hint}
 }
 
 // osFault words the failure of an attempt to verb rel. A fault passes through.

@@ -169,11 +169,7 @@ func some(names []string) string {
 }
 
 func refusal(rel string, verdict guard.Verdict) error {
-	class := "protected"
-	if verdict.Class == guard.Hidden {
-		class = "hidden"
-	}
-	return fault.New(fault.Denied, "%q is %s: %s", rel, class, verdict.Reason).WithHint("%s", verdict.Hint)
+	return fault.New(fault.Denied, "%q is %s: %s", rel, verdict.Class, verdict.Reason).WithHint("%s", verdict.Hint)
 }
 
 // is reports whether the command has one of the names.
