@@ -9,13 +9,13 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"paddock/internal/executor/charset"
 )
 
 const (
 	// bufferBytes fits a core's cache, and most source files.
 	bufferBytes = 64 << 10
-	// sniffBytes is how far git looks for the NUL that marks a binary file.
-	sniffBytes = 8000
 )
 
 // Why a scan ended early.
@@ -110,7 +110,7 @@ func (s *Scanner) begin(ctx context.Context) error {
 			return err
 		}
 	}
-	if bytes.IndexByte(s.data[:min(len(s.data), sniffBytes)], 0) >= 0 {
+	if charset.IsBinary(s.data) {
 		return ErrBinary
 	}
 	return nil

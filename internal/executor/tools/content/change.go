@@ -105,7 +105,7 @@ func (f *file) open(raw []byte, encoding string) error {
 	if err != nil {
 		return err
 	}
-	f.contents = contents{doc: doc, raw: raw, binary: isBinary(doc.Text()), oldMode: usualMode, mode: usualMode}
+	f.contents = contents{doc: doc, raw: raw, binary: charset.IsBinary(doc.Text()), oldMode: usualMode, mode: usualMode}
 	return nil
 }
 

@@ -114,7 +114,7 @@ func (r *reading) text() error {
 	set := named.ForFile(r.stream.head)
 	// A cursor proves that the file passed these checks, or else it is stale.
 	strict := set.Assumed && !r.resumed
-	if strict && isBinary(r.stream.head) {
+	if strict && charset.IsBinary(r.stream.head) {
 		return fault.New(fault.InvalidArgument, "%s is binary, not UTF-8 text", r.reply.GetPath()).
 			WithHint("set `encoding` to base64 for its bytes or, if it is text after all, to its charset, such as utf-16le")
 	}

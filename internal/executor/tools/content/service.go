@@ -6,7 +6,6 @@ package content
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -18,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"paddock/internal/executor/call"
+	"paddock/internal/executor/charset"
 	"paddock/internal/executor/workspace"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
@@ -31,9 +31,7 @@ var _ pb.ContentServiceServer = Service{}
 const (
 	// maxStreamBytes is the largest file that is read or written to. Each call hashes all of it.
 	maxStreamBytes = 2 << 30
-	// headBytes is how far into a file a NUL makes it binary, as it does for git.
-	headBytes  = 8000
-	pieceBytes = 128 << 10
+	pieceBytes     = 128 << 10
 )
 
 // stream is one pass over a file. Whatever is read from it is what is hashed, even while the file changes.
@@ -65,7 +63,7 @@ func newStream(ctx context.Context, file *workspace.File) (*stream, error) {
 	}
 	s := &stream{piece: int(min(file.Size+1, pieceBytes)), seen: hashed{ctx: ctx, hash: sha256.New()}}
 	// Stopping at the size that it had lets a log be read while it grows.
-	head := int(min(file.Size, headBytes))
+	head := int(min(file.Size, charset.SniffBytes))
 	s.Reader = bufio.NewReaderSize(io.TeeReader(io.NewSectionReader(file, 0, file.Size), &s.seen), head)
 	var err error
 	if s.head, err = s.Peek(head); err != nil && !errors.Is(err, io.EOF) {
@@ -79,10 +77,6 @@ func (s *stream) sha256() string { return hex.EncodeToString(s.seen.hash.Sum(nil
 func digest(content []byte) string {
 	sum := sha256.Sum256(content)
 	return hex.EncodeToString(sum[:])
-}
-
-func isBinary(content []byte) bool {
-	return bytes.IndexByte(content[:min(len(content), headBytes)], 0) >= 0
 }
 
 // checkExpected does not say what the hash is, since a caller could then overwrite what it has not read.

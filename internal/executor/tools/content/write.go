@@ -113,7 +113,7 @@ func (w *writing) survey(ctx context.Context) (err error) {
 	if old.stream, err = newStream(ctx, old.file); err != nil {
 		return err
 	}
-	old.charset, old.binary = w.named.ForFile(old.stream.head), isBinary(old.stream.head)
+	old.charset, old.binary = w.named.ForFile(old.stream.head), charset.IsBinary(old.stream.head)
 	if err := charset.Pieces(decoded(old.stream, old.charset), old.stream.piece, old.note); err != nil || expected == "" {
 		return err
 	}

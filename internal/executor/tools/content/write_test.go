@@ -17,7 +17,7 @@ import (
 
 func TestWrite(t *testing.T) {
 	const bom, absent = charset.BOM, "absent"
-	longLine := strings.Repeat("a", headBytes-1) + "\r\n" // Its ending lies across two reads.
+	longLine := strings.Repeat("a", charset.SniffBytes-1) + "\r\n" // Its ending lies across two reads.
 	for name, c := range map[string]struct {
 		old                     string
 		mode                    pb.WriteMode
