@@ -13,7 +13,9 @@ package guard
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,6 +39,8 @@ type Config struct {
 	// Git is asked what is tracked, in nested repositories too. Without it nothing is.
 	Git          *git.Runner
 	Hide, Unhide []string
+	// Getenv looks in the environment that the operator's git has. Without it, that is this process's.
+	Getenv func(name string) string
 	// Rules are the workspace's. Those with a path count here.
 	Rules []*pb.Rule
 	// Protect lists the absolute paths of Paddock's own programs.
@@ -75,6 +79,8 @@ type Guard struct {
 	indexes    *indexes
 	quarantine *quarantine
 	expected   map[*Expectation]bool
+	// globals are the config files that the last survey started from.
+	globals []string
 	// jobs can write; readers cannot.
 	jobs, readers int
 	// unfinished means that not all that jobs did has been looked at.
@@ -102,6 +108,9 @@ func open(config Config, pace pace) (*Guard, error) {
 	unhide, unhideErr := parsePatterns(config.Unhide)
 	if err := errors.Join(hideErr, unhideErr); err != nil {
 		return nil, err
+	}
+	if config.Getenv == nil {
+		config.Getenv = os.Getenv
 	}
 	g := &Guard{
 		config: config, pace: pace, rules: &rules{filepath.Clean(config.Root), hide, unhide, policy.Compile(config.Rules)},
@@ -142,6 +151,8 @@ func (g *Guard) BeginJob(ctx context.Context) (*View, error) {
 		return nil, err
 	}
 	g.mu.Lock()
+	// The operator's login shell may have answered since, which no event tells.
+	g.leads.dirty = g.leads.dirty || !slices.Equal(g.globals, g.globalConfigFiles())
 	err := g.refresh(true)
 	view := g.view
 	if err == nil {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -265,13 +264,18 @@ func (s *survey) settings(path string, own, included cause, depth int) []git.Set
 	return all
 }
 
-// globalConfig reads the config files that the operator's git reads for every repository.
-func (s *survey) globalConfig() (all []git.Setting) {
-	files := []string{
-		cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"), os.Getenv("GIT_CONFIG_GLOBAL"),
-		cmp.Or(os.Getenv("XDG_CONFIG_HOME"), expandHome("~/.config")) + "/git/config", expandHome("~/.gitconfig"),
+// globalConfigFiles are those that the operator's git reads for every repository.
+func (g *Guard) globalConfigFiles() []string {
+	getenv := g.config.Getenv
+	return []string{
+		cmp.Or(getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"), getenv("GIT_CONFIG_GLOBAL"),
+		cmp.Or(getenv("XDG_CONFIG_HOME"), expandHome("~/.config")) + "/git/config", expandHome("~/.gitconfig"),
 	}
-	for _, path := range files {
+}
+
+func (s *survey) globalConfig() (all []git.Setting) {
+	s.guard.globals = s.guard.globalConfigFiles()
+	for _, path := range s.guard.globals {
 		if c := (cause{reason: reasonInclude}); filepath.IsAbs(path) {
 			all = append(all, s.settings(path, s.source(c, path), c, 0)...)
 		}

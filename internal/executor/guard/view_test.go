@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -245,6 +246,28 @@ func TestHooksAndIncludes(t *testing.T) {
 		f.end(".githooks/pre-push")
 		f.masked(Protected, ".git", "bin/adminctl", "team.gitconfig", ".husky", ".pre-commit-config.yaml")
 		f.classed(Protected, ".githooks/post-merge")
+	})
+}
+
+func TestTheLoginShellSaysWhereTheGlobalConfigIs(t *testing.T) {
+	bothWays(t, func(f *fixture) {
+		global := filepath.Join(gittest.Dir(f), "gitconfig")
+		f.must(os.WriteFile(global, []byte("[core]\nhooksPath = .team\n"), 0o600))
+		var answered atomic.Bool
+		f.config.Getenv = func(name string) string {
+			if name == "GIT_CONFIG_GLOBAL" && answered.Load() {
+				return global
+			}
+			return ""
+		}
+		gittest.Commit(f, f.root, "a")
+		f.open()
+		f.classed(Ordinary, ".team/pre-commit")
+		answered.Store(true)
+		f.begin()
+		f.write(".team/pre-commit")
+		f.end(".team/pre-commit")
+		f.classed(Protected, ".team/pre-commit")
 	})
 }
 

@@ -100,6 +100,7 @@ func open(config *Config, ws *pb.Workspace, root fs.FileInfo) (_ *Site, err erro
 		Root:          ws.GetPath(),
 		Repository:    ws.GetRepository(),
 		Git:           s.Git,
+		Getenv:        config.Host.Getenv,
 		Hide:          ws.GetSettings().GetHide(),
 		Unhide:        ws.GetSettings().GetUnhide(),
 		Rules:         ws.GetSettings().GetRules(),

@@ -1,6 +1,7 @@
 package toolchain
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"path/filepath"
@@ -90,6 +91,9 @@ func (h *Host) settingsNow() variables {
 	merged["PATH"] = strings.Join(unique(slices.Concat(splitPath(first), splitPath(second), systemPath)), ":")
 	return merged
 }
+
+// Getenv is one of the settings as they are known now, other than PATH.
+func (h *Host) Getenv(name string) string { return cmp.Or(h.inherited[name], h.login.known()[name]) }
 
 // settingNames lists the variables that say where toolchains, caches and registries are. Only urlVariables may hold a secret.
 func settingNames() []string {
