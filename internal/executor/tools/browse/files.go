@@ -2,6 +2,7 @@ package browse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -12,6 +13,7 @@ import (
 
 	"paddock/internal/executor/browser"
 	"paddock/internal/executor/call"
+	"paddock/internal/executor/workspace"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
@@ -109,7 +111,9 @@ func save(ctx context.Context, c *call.Call, name string, content io.Reader) (st
 // create returns no path if the name is taken.
 func create(ctx context.Context, c *call.Call, name string, content io.Reader) (string, error) {
 	batch, err := c.Dir.Begin(ctx, c.ID, []string{name})
-	if err != nil {
+	if errors.Is(err, workspace.ErrIsDirectory) {
+		return "", nil
+	} else if err != nil {
 		return "", err
 	}
 	defer batch.Close()
