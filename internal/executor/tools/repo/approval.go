@@ -33,7 +33,10 @@ func (w *writer) digest(p *plan, guarded map[string]string) string {
 }
 
 func (w *writer) among(changes []change, guarded map[string]string) []change {
-	return slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return guarded[strings.TrimPrefix(c.path, w.prefix)] == "" })
+	return slices.DeleteFunc(slices.Clone(changes), func(c change) bool {
+		rel, _ := w.relOf(c)
+		return guarded[rel] == ""
+	})
 }
 
 // hold notes the grant that the plan needs. The summary is made now, while the rehearsal's objects exist.
@@ -53,7 +56,7 @@ func (w *writer) hold(ctx context.Context, p *plan, guarded map[string]string, d
 	}
 	lines = append(lines, "The workspace's running jobs are ended first.")
 	for _, c := range changes {
-		rel := strings.TrimPrefix(c.path, w.prefix)
+		rel, _ := w.relOf(c)
 		shown, err := w.describe(ctx, p, c, diffBytes/len(changes))
 		if err != nil {
 			return err

@@ -44,14 +44,19 @@ func (w *writer) diff(ctx context.Context, env []string, program string, args ..
 	return changes, err
 }
 
+// relOf is the path by which a change is judged. Git and the disk may spell the prefix in different Unicode forms.
+func (w *writer) relOf(c change) (rel string, inside bool) {
+	if w.prefix == "" {
+		return c.path, true
+	}
+	return strings.CutPrefix(composed(c.path), composed(w.prefix))
+}
+
 // verdict judges the path of a change. A file that is shown without its credentials counts as hidden.
 func (w *writer) verdict(c change) (rel string, verdict guard.Verdict) {
-	rel, inside := strings.CutPrefix(composed(c.path), composed(w.prefix))
+	rel, inside := w.relOf(c)
 	if !inside {
 		return "", guard.Verdict{Class: guard.Hidden, Reason: "it is outside the workspace", Hint: "name only paths in the workspace"}
-	}
-	if w.prefix == "" {
-		rel = c.path
 	}
 	if verdict = w.classify(rel); c.mode == modeLink && verdict.Class != guard.Hidden {
 		verdict = w.view.ClassifyLink(rel)
