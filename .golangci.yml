@@ -1,7 +1,7 @@
 version: "2"
 run:
   tests: true
-  build-tags: [release, conformance]
+  build-tags: [release, conformance, soak]
 linters:
   default: standard
   enable:

@@ -24,7 +24,7 @@ PUBLISHER = -homepage "$$HOMEPAGE" -download-base "$$DOWNLOAD_BASE" -registry-na
 # They reach the shell as variables, so that no character in them is syntax.
 export PREFIX DESTDIR HOMEPAGE DOWNLOAD_BASE REGISTRY_NAME MAINTAINER
 
-.PHONY: build install uninstall dist test-release scan vulncheck run test race fuzz conformance bench lint generate check-generated clean
+.PHONY: build install uninstall dist test-release scan vulncheck run test race fuzz crash soak conformance bench lint generate check-generated clean
 
 build:
 	$(BUILD) -o $(BIN)/paddock-executor ./cmd/executor
@@ -79,6 +79,15 @@ fuzz:
 		go test -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 200x "$${target%:*}" || failed="$$failed $$target"; \
 	done; \
 	test -z "$$failed" || { echo "Failed:$$failed" >&2; exit 1; }
+
+crash:
+	@tools/setup.sh test
+	go test -count=1 -timeout 0 -v ./internal/e2e/crash -kills $(or $(KILLS),1000) -seed $(or $(SEED),1)
+
+# Linux only.
+soak:
+	@tools/setup.sh test
+	go test -count=1 -timeout 0 -tags soak -run '^TestSoak$$' -v ./internal/e2e -soak $(or $(FOR),30m)
 
 conformance: export PADDOCK_NODE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/paddock-node22
 conformance: export PATH := $(PADDOCK_NODE)/bin:$(PATH)

@@ -24,6 +24,8 @@ type Client struct {
 	send func(line string)
 	// Unclaimed gets each message that answers no request of this client.
 	Unclaimed chan Message
+	// Close kills the client's shim, if it has one, and waits for that.
+	Close func()
 
 	mu      sync.Mutex
 	lastID  int
@@ -43,7 +45,7 @@ type Message struct {
 
 func newClient(t *testing.T) *Client {
 	t.Helper()
-	return &Client{t: t, Unclaimed: make(chan Message, 1000), waiting: map[int]chan Message{}}
+	return &Client{t: t, Unclaimed: make(chan Message, 1000), Close: func() {}, waiting: map[int]chan Message{}}
 }
 
 // Connect starts a shim, for the rig's workspace unless args say otherwise.
@@ -75,7 +77,7 @@ func (r *Rig) Connect(args ...string) *Client {
 		defer close(read)
 		c.read(output)
 	}()
-	r.T.Cleanup(func() {
+	c.Close = sync.OnceFunc(func() {
 		_ = cmd.Process.Kill()
 		<-read
 		_ = cmd.Wait()
@@ -83,6 +85,7 @@ func (r *Rig) Connect(args ...string) *Client {
 			r.T.Logf("the shim said:\n%s", &stderr)
 		}
 	})
+	r.T.Cleanup(c.Close)
 	c.Await(c.Request("initialize", `{"protocolVersion":"2025-11-25","capabilities":{"roots":{}},"clientInfo":{"name":"rig","version":"1"}}`))
 	c.SendLine(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
 	return c

@@ -239,10 +239,16 @@ func (r *Rig) AdminFails(want string, args ...string) {
 	}
 }
 
-// SetPassphrase sets Passphrase, and returns the flag that gives it.
+// SetPassphrase sets Passphrase, unless it has already, and returns the flag that gives it.
 func (r *Rig) SetPassphrase() string {
 	r.T.Helper()
-	r.Write(filepath.Join(r.Home, "passphrase"), Passphrase+"\n")
+	file := filepath.Join(r.Home, "passphrase")
+	if r.Exists(file) && AdminJSON[struct {
+		Set bool `json:"passphrase_set"`
+	}](r, "status").Set {
+		return r.passphraseFlag()
+	}
+	r.Write(file, Passphrase+"\n")
 	r.Admin("passphrase", "set", r.passphraseFlag())
 	return r.passphraseFlag()
 }
