@@ -179,6 +179,11 @@ func TestMoreEventsThanTheKernelQueues(t *testing.T) {
 
 func TestACommandThatACrashInterruptedCanBeUndone(t *testing.T) {
 	f := setUp(t, false, map[string]string{"src/a": "1"})
+	// A clean stop before it must not hide the crash.
+	f.run("true")
+	f.open()
+	_, err := os.Stat(f.dir() + "/w/resting")
+	f.must(err)
 	f.begin()
 	f.sh("rm -r src")
 	// The crash also cut the last record of each file short.

@@ -17,7 +17,7 @@ func (t *Tracker) Recover(tidy func(requestID string) error) error {
 	t.recovering.Lock()
 	defer t.recovering.Unlock()
 	s := t.config.Store
-	if t.recovered || !s.exists() {
+	if t.recovered || s.resting() || !s.exists() {
 		t.recovered = true
 		return nil
 	}

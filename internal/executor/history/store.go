@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -72,12 +73,15 @@ func (s *Store) quota() int64        { return int64(s.limits().GetHistoryBytes()
 func (s *Store) journalPath() string { return filepath.Join(s.dir, "journal") }
 func (s *Store) indexPath() string   { return filepath.Join(s.dir, "index") }
 
+// restingPath exists while the journal is closed and has no open change. That spares a start from reading it.
+func (s *Store) restingPath() string { return filepath.Join(s.dir, "resting") }
+
 // with runs use on the open journal.
 func (s *Store) with(use func(*journal) error) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.journal == nil {
-		if err = os.MkdirAll(s.objects.dir, 0o700); err == nil {
+		if err = cmp.Or(os.MkdirAll(s.objects.dir, 0o700), os.RemoveAll(s.restingPath())); err == nil {
 			s.journal, err = openJournal(s.journalPath())
 		}
 		if s.journal != nil {
@@ -231,7 +235,14 @@ func (s *Store) rest() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.journal != nil {
-		s.journal.file.Close()
+		if s.journal.file.Close(); len(s.journal.open) == 0 {
+			_ = os.WriteFile(s.restingPath(), nil, 0o600) // Without it the next start reads the journal.
+		}
 		s.journal = nil
 	}
+}
+
+func (s *Store) resting() bool {
+	_, err := os.Lstat(s.restingPath())
+	return err == nil
 }
