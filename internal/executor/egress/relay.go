@@ -3,10 +3,11 @@ package egress
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
+
+	"paddock/internal/tlshello"
 )
 
 // bulkBytes is how much a stream carries before it counts as a bulk transfer.
@@ -76,22 +77,7 @@ func readOpening(client net.Conn, early []byte) (opening []byte, serverName stri
 	if len(early) == 0 || !bytes.HasPrefix(early, handshake[:min(len(early), len(handshake))]) {
 		return early, ""
 	}
-	var more bytes.Buffer
-	config := &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		serverName = hello.ServerName
-		return nil, errors.ErrUnsupported
-	}}
-	// It always fails, and reads no more than a hello's greatest size.
-	_ = tls.Server(overheard{client, io.MultiReader(bytes.NewReader(early), io.TeeReader(client, &more))}, config).Handshake()
-	return append(early, more.Bytes()...), serverName
+	unread := bytes.NewReader(early)
+	serverName, opening, _ = tlshello.Read(io.MultiReader(unread, client))
+	return append(opening, early[len(early)-unread.Len():]...), serverName
 }
-
-// overheard is a connection that is read and never answered.
-type overheard struct {
-	net.Conn
-	from io.Reader
-}
-
-func (c overheard) Read(p []byte) (int, error) { return c.from.Read(p) }
-
-func (overheard) Write([]byte) (int, error) { return 0, io.ErrClosedPipe }

@@ -2,9 +2,7 @@ package relay
 
 import (
 	"bufio"
-	"bytes"
 	"crypto/tls"
-	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -13,6 +11,8 @@ import (
 	"time"
 
 	"github.com/pires/go-proxyproto"
+
+	"paddock/internal/tlshello"
 )
 
 const maxHello = 32 << 10
@@ -111,25 +111,9 @@ func (a *arrival) readProxyHeader() bool {
 	return ok
 }
 
-// eavesdropper lets crypto/tls parse a hello, and keeps its answer from the visitor.
-type eavesdropper struct {
-	net.Conn
-	heard io.Reader
-}
-
-func (e eavesdropper) Read(p []byte) (int, error) { return e.heard.Read(p) }
-func (eavesdropper) Write([]byte) (int, error)    { return 0, errors.ErrUnsupported }
-
 func readHello(conn net.Conn) (name string, sent []byte, ok bool) {
-	var heard bytes.Buffer
-	_ = tls.Server(eavesdropper{conn, io.TeeReader(io.LimitReader(conn, maxHello), &heard)}, &tls.Config{ // It is made to fail.
-		MinVersion: tls.VersionTLS12,
-		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			name, ok = strings.ToLower(hello.ServerName), true
-			return nil, errors.ErrUnsupported
-		},
-	}).Handshake()
-	return name, heard.Bytes(), ok
+	name, sent, ok = tlshello.Read(io.LimitReader(conn, maxHello))
+	return strings.ToLower(name), sent, ok
 }
 
 // join copies both ways until the computer has said all, or the tunnel or the visitor is gone.
