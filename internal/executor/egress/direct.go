@@ -1,10 +1,8 @@
 package egress
 
 import (
-	"cmp"
 	"context"
 	"net"
-	"slices"
 
 	"paddock/internal/fault"
 )
@@ -25,23 +23,11 @@ func (m machine) dialListed(ctx context.Context, hosts []string, address string)
 	if !rules.allowsName(to) {
 		return nil, fault.New(fault.Denied, "%s is not on the list of hosts", to)
 	}
-	routes, err := m.routes(ctx, to)
-	if err != nil {
-		return nil, err
-	}
-	var refusal error
-	routes = slices.DeleteFunc(routes, func(r route) bool {
+	return m.dialSifted(ctx, to, func(r route) error {
 		needs, err := rules.judge(r)
 		if len(needs) > 0 {
-			err = fault.New(fault.Denied, "%s is refused: %s", r.grant(), rules.unopened(r))
+			return fault.New(fault.Denied, "%s is refused: %s", r.grant(), rules.unopened(r))
 		}
-		err = cmp.Or(err, ownPorts.forbid(r))
-		refusal = cmp.Or(refusal, err)
-		return err != nil
+		return err
 	})
-	if len(routes) == 0 {
-		return nil, refusal
-	}
-	conn, _, err := m.dialFirst(ctx, routes)
-	return conn, err
 }

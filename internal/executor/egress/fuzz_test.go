@@ -5,10 +5,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -132,6 +134,21 @@ func FuzzRequests(f *testing.F) {
 			if p.serveHTTP(answer, request.WithContext(ctx)); answer.Code < http.StatusBadRequest || !strings.HasPrefix(answer.Body.String(), "paddock: ") {
 				t.Errorf("%s %s got %d %s", request.Method, request.RequestURI, answer.Code, answer.Body)
 			}
+		}
+	})
+}
+
+// Looking for a hello loses no byte, wherever the first read ends.
+func FuzzOpening(f *testing.F) {
+	f.Add([]byte("\x16\x03\x01\x00\x05\x01\x00\x00\x01a, and the rest"), uint16(1))
+	f.Add(append([]byte("\x16\x03\xff\xff\xff"), make([]byte, 3000)...), uint16(2500))
+	f.Add([]byte("SSH-2.0"), uint16(0))
+	f.Fuzz(func(t *testing.T, sent []byte, first uint16) {
+		cut := min(int(first), len(sent))
+		client := recording{sent: bytes.NewReader(sent[cut:])}
+		opening, _ := readOpening(client, slices.Clone(sent[:cut]))
+		if rest, _ := io.ReadAll(client); !bytes.Equal(append(opening, rest...), sent) {
+			t.Errorf("%q became %q and %q", sent, opening, rest)
 		}
 	})
 }

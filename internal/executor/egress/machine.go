@@ -1,11 +1,13 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -71,6 +73,33 @@ func readInterfaces() (interfaces, error) {
 		}
 	}
 	return own, err
+}
+
+// sift keeps the routes that neither forbid refuses nor lead to a port of Paddock's. With none left, it gives the first refusal.
+func sift(routes []route, forbid func(route) error) ([]route, error) {
+	var refusal error
+	routes = slices.DeleteFunc(routes, func(r route) bool {
+		err := cmp.Or(forbid(r), ownPorts.forbid(r))
+		refusal = cmp.Or(refusal, err)
+		return err != nil
+	})
+	if len(routes) == 0 {
+		return nil, refusal
+	}
+	return routes, nil
+}
+
+// dialSifted is for the executor's own connections, where no grant counts.
+func (m machine) dialSifted(ctx context.Context, to Destination, forbid func(route) error) (net.Conn, error) {
+	routes, err := m.routes(ctx, to)
+	if err == nil {
+		routes, err = sift(routes, forbid)
+	}
+	if err != nil {
+		return nil, err
+	}
+	conn, _, err := m.dialFirst(ctx, routes)
+	return conn, err
 }
 
 // routes looks a destination up. They are never empty without an error.

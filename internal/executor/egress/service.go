@@ -1,10 +1,8 @@
 package egress
 
 import (
-	"cmp"
 	"context"
 	"net"
-	"slices"
 
 	"paddock/internal/fault"
 	"paddock/internal/pb"
@@ -26,25 +24,11 @@ func CheckService(settings *pb.Settings, to Destination) error {
 
 // DialService connects the executor itself to a service that the operator has added, which may be on a private network.
 func DialService(ctx context.Context, settings *pb.Settings, to Destination) (net.Conn, error) {
-	rules, m := servicePolicy(settings), thisMachine()
+	rules := servicePolicy(settings)
 	if err := rules.forbid(to); err != nil {
 		return nil, err
 	}
-	routes, err := m.routes(ctx, to)
-	if err != nil {
-		return nil, err
-	}
-	var refusal error
-	routes = slices.DeleteFunc(routes, func(r route) bool {
-		err := cmp.Or(rules.forbidService(r), ownPorts.forbid(r))
-		refusal = cmp.Or(refusal, err)
-		return err != nil
-	})
-	if len(routes) == 0 {
-		return nil, refusal
-	}
-	conn, _, err := m.dialFirst(ctx, routes)
-	return conn, err
+	return thisMachine().dialSifted(ctx, to, rules.forbidService)
 }
 
 func (p *policy) forbidService(r route) error {

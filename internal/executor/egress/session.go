@@ -125,14 +125,8 @@ func (s *Session) admit(ctx context.Context, to Destination) ([]route, error) {
 	if err != nil {
 		return nil, err
 	}
-	var forbidden error
-	routes = slices.DeleteFunc(routes, func(r route) bool {
-		err := cmp.Or(rules.forbid(to.at(r.addr)), ownPorts.forbid(r))
-		forbidden = cmp.Or(forbidden, err)
-		return err != nil
-	})
-	if len(routes) == 0 {
-		return nil, s.refuse(to, forbidden)
+	if routes, err = sift(routes, func(r route) error { return rules.forbid(to.at(r.addr)) }); err != nil {
+		return nil, s.refuse(to, err)
 	}
 	if open := s.permitted(routes); len(open) > 0 {
 		return open, nil
