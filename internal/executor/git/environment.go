@@ -13,7 +13,7 @@ exec "$PADDOCK_GIT" "$@"
 `
 
 // setting is a key as git's command line spells it, and its value.
-type setting [2]string
+type setting = [2]string
 
 // overrides turns off whatever would run a program, or change more than the
 // command says. Git has no switch for drivers, so each one in own is blanked.
@@ -64,15 +64,19 @@ func overrides(own []Setting) []setting {
 
 // environment is all that git inherits. Settings made here outrank the repository's own.
 func environment(program, execPath, gitDir, workTree string, settings []setting) []string {
-	env := []string{
+	return append([]string{
 		"PATH=" + execPath, "GIT_EXEC_PATH=" + execPath, "PADDOCK_GIT=" + program,
 		"LC_ALL=C", "GIT_DIR=" + gitDir, "GIT_WORK_TREE=" + workTree,
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null", "GIT_ATTR_NOSYSTEM=1",
 		"GIT_OPTIONAL_LOCKS=0", "GIT_TERMINAL_PROMPT=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=",
 		// Git knows these three values, and runs nothing for them.
 		"GIT_EDITOR=:", "GIT_SEQUENCE_EDITOR=:", "GIT_PAGER=cat",
-		fmt.Sprint("GIT_CONFIG_COUNT=", len(settings)),
-	}
+	}, ConfigEnv(settings)...)
+}
+
+// ConfigEnv is the variables that give git settings, each a key and its value, above those of any file.
+func ConfigEnv(settings [][2]string) []string {
+	env := []string{fmt.Sprint("GIT_CONFIG_COUNT=", len(settings))}
 	for i, s := range settings {
 		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, s[0]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, s[1]))
 	}

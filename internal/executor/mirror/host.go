@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"paddock/internal/executor/git"
 	"paddock/internal/fault"
 	"paddock/internal/sandbox"
 	"paddock/internal/unconfined"
@@ -47,7 +47,8 @@ func inherited(name string) bool {
 	return !slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy", "no_proxy", "ssh_askpass"}, strings.ToLower(name))
 }
 
-type setting struct{ key, value string }
+// setting is a key and its value.
+type setting = [2]string
 
 // command is one run of host git.
 type command struct {
@@ -79,10 +80,7 @@ func (h Host) environment(c command) []string {
 		settings = append(settings, setting{"core.attributesFile", os.DevNull})
 	}
 	settings = append(append(settings, setting{"core.hooksPath", os.DevNull}, setting{"core.fsmonitor", ""}), c.settings...)
-	for i, s := range settings {
-		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, s.key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, s.value))
-	}
-	return append(env, fmt.Sprint("GIT_CONFIG_COUNT=", len(settings)))
+	return append(env, git.ConfigEnv(settings)...)
 }
 
 // exitError is a git that ran and failed.
