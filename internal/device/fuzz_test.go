@@ -55,3 +55,16 @@ func FuzzAuthorities(f *testing.F) {
 		}
 	})
 }
+
+// The confined gateway writes the keys, and the operator pastes the records into a zone.
+func FuzzCAA(f *testing.F) {
+	f.Add("ca.example", "https://ca.example/acct/1")
+	f.Add(`a" b`, "c;\n")
+	f.Fuzz(func(t *testing.T, issuer, account string) {
+		for _, record := range (Pairing{Relay: "https://r.example", URL: "https://a.r.example"}).CAA(Keys{Issuer: issuer, AccountURI: account}) {
+			if strings.Count(record, `"`) != 2 || strings.Count(record, ";") != 1 || strings.ContainsAny(record, "\\\r\n") {
+				t.Errorf("the record is %q", record)
+			}
+		}
+	})
+}

@@ -3,6 +3,7 @@ package mirror
 import (
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"paddock/internal/fault/faulttest"
 )
@@ -32,6 +33,23 @@ func FuzzRefs(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name, others string) {
 		if got := ParseRefs(others + "\nabc\t" + name + "\n"); got[name] != "abc" && !strings.Contains(name, "\n") {
 			t.Errorf("%q is not in %q", name, got)
+		}
+	})
+}
+
+// Whatever git and a server print around the URL's password, it is not passed on.
+func FuzzComplaints(f *testing.F) {
+	f.Add("fatal: unable to access 'https://user:", "@example.com/a/'\rremote: \xff")
+	f.Add("password=", "\nerror: Authentication failed")
+	const password = "Zq7Xw9Kj"
+	address, err := ParseAddress("https://user:" + password + "@example.com/a")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, before, after string) {
+		err := Link{Address: address}.explain(before + password + after)
+		if !faulttest.Refused(t, err) || strings.Contains(err.Error(), password) || !utf8.ValidString(err.Error()) {
+			t.Errorf("it says %q", err)
 		}
 	})
 }

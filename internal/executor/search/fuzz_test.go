@@ -32,7 +32,7 @@ func FuzzSearch(f *testing.F) {
 		}
 		var got, want []int64
 		for i, line := range slices.Collect(strings.Lines(text)) {
-			if re.MatchString(strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")) {
+			if re.MatchString(strings.TrimSuffix(strings.TrimSuffix(line, "\r\n"), "\n")) {
 				want = append(want, int64(i+1))
 			}
 		}
