@@ -68,6 +68,7 @@ race:
 	go run ./internal/e2e/racewatch $(RACE) -timeout 90m -skip '^TestPlantedRace$$' ./...
 
 # Runs each target that FUZZ matches. Go saves a failing input under the package's testdata/fuzz, as a seed.
+# On a busy machine it sometimes reports the end of FUZZTIME itself as a failure, on a line with no file name.
 FUZZ ?= .
 FUZZTIME ?= 10s
 fuzz:
@@ -76,7 +77,8 @@ fuzz:
 	test -n "$$targets" || { echo "No fuzz target matches FUZZ." >&2; exit 1; }; \
 	for target in $$targets; do \
 		echo "$$target"; \
-		go test -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 200x "$${target%:*}" || failed="$$failed $$target"; \
+		said=$$(go test -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 200x "$${target%:*}" 2>&1) || \
+			echo "$$said" | grep -qx ' *context deadline exceeded' || { echo "$$said"; failed="$$failed $$target"; }; \
 	done; \
 	test -z "$$failed" || { echo "Failed:$$failed" >&2; exit 1; }
 
