@@ -40,18 +40,11 @@ func spanFlags(flags *pflag.FlagSet) *pb.AuditFilter {
 			return err
 		}
 	}
-	flags.StringVar(&filter.Workspace, "workspace", "", "only records of the workspace `DIR`")
-	flags.StringVar(&filter.Caller, "caller", "", "only records of the caller `ID`, or of operator or paddock")
+	flags.Func("workspace", "only records of the workspace `DIR`", setText(&filter.Workspace))
+	flags.Func("caller", "only records of the caller `ID`, or of operator or paddock", setText(&filter.Caller))
 	flags.Func("since", "only records from `TIME` on: a date, a date and time, or an age such as 2h", moment(&filter.Since, false))
 	flags.Func("until", "only records up to `TIME`", moment(&filter.Until, true))
 	return filter
-}
-
-func (c *cli) resolveFilter(ctx context.Context, filter *pb.AuditFilter) (err error) {
-	if filter.GetWorkspace() != "" {
-		filter.Workspace, err = c.resolve(ctx, filter.GetWorkspace())
-	}
-	return err
 }
 
 func (c *cli) tailCommand() *cobra.Command {
@@ -72,7 +65,7 @@ func (c *cli) tail(ctx context.Context, filter *pb.AuditFilter, count uint32, fo
 	if count > maxTail {
 		return fault.New(fault.InvalidArgument, "tail shows at most %d records", maxTail).WithHint("`adminctl audit export` writes them all")
 	}
-	if err := c.resolveFilter(ctx, filter); err != nil {
+	if err := c.resolveFlag(ctx, &filter.Workspace); err != nil {
 		return err
 	}
 	// Asking for none would start at the beginning of the log.
@@ -152,7 +145,7 @@ func (c *cli) exportCommand() *cobra.Command {
 	cmd := command("export", "Write the records as JSON Lines, oldest first",
 		"adminctl audit export > audit.jsonl\nadminctl audit export --workspace . --tool job_run --since 7d",
 		func(ctx context.Context, _ []string) error {
-			if err := c.resolveFilter(ctx, request.GetFilter()); err != nil {
+			if err := c.resolveFlag(ctx, &request.Filter.Workspace); err != nil {
 				return err
 			}
 			defer c.progress.Start("Exporting")()

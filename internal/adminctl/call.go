@@ -17,18 +17,12 @@ import (
 	"paddock/internal/tool"
 )
 
-type callOptions struct {
-	workspaces []string
-	scopes     []pb.Scope
-	contract   *pb.ContractFile
-}
-
 func (c *cli) callCommand() *cobra.Command {
-	options := callOptions{scopes: tool.DefaultScopes()}
+	var options *connection
 	cmd := command("call TOOL [JSON|-] [DIR...]", "Call a tool as an MCP client would, with arguments in JSON or on standard input",
 		`adminctl call file_read '{"path":"go.mod"}'`+"\n"+`echo '{"command":"make test"}' | adminctl call job_run - --workspace shop`,
 		func(ctx context.Context, args []string) error {
-			answer := c.call(ctx, args[0], args[1:], options)
+			answer := c.call(ctx, args[0], args[1:], *options)
 			c.showAnswer(answer)
 			if answer.Err != nil {
 				return errShown
@@ -36,14 +30,11 @@ func (c *cli) callCommand() *cobra.Command {
 			return nil
 		})
 	cmd.Use = "call TOOL [JSON|-] [--workspace DIR...]"
-	cmd.Flags().StringArrayVar(&options.workspaces, "workspace", nil,
-		"work in `DIR` (default: the one that the arguments name, else the one around the current directory, else all)")
-	cmd.Flags().Func("scopes", "call with the scopes in `LIST` (default: those of a client that names none)", setScopes(&options.scopes))
-	contractFlag(cmd.Flags(), &options.contract, "call under the contract in `FILE`")
+	options = connectionFlags(cmd.Flags(), "work in `DIR` (default: the one that the arguments name, else the one around the current directory, else all)")
 	return cmd
 }
 
-func (c *cli) call(ctx context.Context, name string, words []string, options callOptions) tool.Answer {
+func (c *cli) call(ctx context.Context, name string, words []string, options connection) tool.Answer {
 	t, err := tool.Named(name)
 	if err != nil {
 		return tool.Failed(err)
@@ -65,7 +56,7 @@ func (c *cli) call(ctx context.Context, name string, words []string, options cal
 	if err != nil {
 		return tool.Failed(err)
 	}
-	directories, err := c.directories(ctx, options.workspaces, request)
+	directories, err := c.callDirectories(ctx, options, request)
 	if err != nil {
 		return tool.Failed(err)
 	}
@@ -98,24 +89,10 @@ func readArguments(ctx context.Context, given []string) ([]byte, error) {
 	}
 }
 
-// directories are those of the session. With its scopes they make the caller, to whom jobs belong.
-func (c *cli) directories(ctx context.Context, words []string, request proto.Message) ([]string, error) {
-	var directories []string
-	for _, word := range words {
-		if word == "" {
-			return nil, fault.New(fault.InvalidArgument, "--workspace is empty").WithHint("give a path, a name or an id")
-		}
-		directory, err := c.resolve(ctx, word)
-		if err == nil {
-			directory, err = paths.Abs(directory)
-		}
-		if err != nil {
-			return nil, err
-		}
-		directories = append(directories, directory)
-	}
-	if len(directories) > 0 {
-		return directories, nil
+// callDirectories are those of the session. With its scopes they make the caller, to whom jobs belong.
+func (c *cli) callDirectories(ctx context.Context, given connection, request proto.Message) (directories []string, err error) {
+	if len(given.workspaces) > 0 {
+		return c.directories(ctx, given)
 	}
 	if named, ok := request.(interface{ GetWorkspace() string }); ok && named.GetWorkspace() != "" {
 		reply, err := c.admin.GetWorkspace(ctx, &pb.GetWorkspaceRequest{Workspace: named.GetWorkspace()})

@@ -10,31 +10,18 @@ import (
 
 	"paddock/internal/adminctl/display"
 	"paddock/internal/device"
-	"paddock/internal/fault"
 	"paddock/internal/ingress"
 	"paddock/internal/pb"
 	"paddock/internal/tool"
 )
 
 func (c *cli) connectCommand() *cobra.Command {
-	request := &pb.CreatePairingRequest{Scopes: tool.DefaultScopes()}
-	cmd := command("connect [DIR...]", "Print the URL and a pairing code for one remote client (needs the passphrase)",
-		"adminctl connect --workspace ~/src/shop\nadminctl connect --workspace shop docs --scopes read",
-		func(ctx context.Context, args []string) error {
-			// The flag takes one directory, and the others of `--workspace A B` arrive here.
-			if request.Workspaces = append(request.Workspaces, args...); len(request.GetWorkspaces()) == len(args) {
-				return fault.New(fault.InvalidArgument, "no workspace is named").WithHint("add --workspace DIR")
-			}
-			return c.connect(ctx, request)
-		})
-	cmd.Use = "connect --workspace DIR..."
-	cmd.Flags().Func("workspace", "give the client the workspace `DIR`; a new one is registered with default settings (required)", appendText(&request.Workspaces))
-	cmd.Flags().Func("scopes", "give it the scopes in `LIST` (default: read,write,exec,git,browser)", setScopes(&request.Scopes))
-	contractFlag(cmd.Flags(), &request.Contract, "narrow it to the contract in `FILE`")
-	return cmd
+	return connectionCommand("connect", "Print the URL and a pairing code for one remote client (needs the passphrase)",
+		"adminctl connect --workspace ~/src/shop\nadminctl connect --workspace shop docs --scopes read", c.connect)
 }
 
-func (c *cli) connect(ctx context.Context, request *pb.CreatePairingRequest) (err error) {
+func (c *cli) connect(ctx context.Context, _ []string, given connection) (err error) {
+	request := &pb.CreatePairingRequest{Workspaces: given.workspaces, Scopes: given.scopes, Contract: given.contract}
 	for i, word := range request.GetWorkspaces() {
 		if request.Workspaces[i], err = c.resolve(ctx, word); err != nil {
 			return err
@@ -129,47 +116,4 @@ func (c *cli) listClients(ctx context.Context, _ []string) error {
 	}
 	c.out.table(rows)
 	return nil
-}
-
-func (c *cli) gatewayCommand() *cobra.Command {
-	request := &pb.UpdateRemoteSettingsRequest{}
-	set := command("set", "Change them; allowing more needs the passphrase",
-		"adminctl gateway set --add-redirect-host mcp.example.com\nadminctl gateway set --on-kill 'tailscale funnel reset'",
-		func(ctx context.Context, _ []string) error {
-			reply, err := c.admin.UpdateRemoteSettings(ctx, request)
-			return c.showRemoteSettings(reply.GetSettings(), err)
-		})
-	flags := set.Flags()
-	flags.Func("add-redirect-host", "let clients return to the hosts in `LIST`; loopback stands for this computer", appendList(&request.AddRedirectHosts))
-	flags.Func("remove-redirect-host", "take that back for the hosts in `LIST`, and revoke their clients", appendList(&request.RemoveRedirectHosts))
-	flags.Func("add-metadata-host", "fetch clients' metadata documents and keys from the hosts in `LIST`", appendList(&request.AddMetadataHosts))
-	flags.Func("remove-metadata-host", "take that back for the hosts in `LIST`", appendList(&request.RemoveMetadataHosts))
-	flags.Func("access-lifetime", "let a new access token last for `DURATION`, 1h at most", func(text string) error { return setDuration(&request.AccessLifetime, text) })
-	flags.Func("refresh-grace", "let a refresh token be used again for `DURATION`, 1m at most", func(text string) error { return setDuration(&request.RefreshGrace, text) })
-	flags.Func("on-kill", "have the kill switch run the shell `COMMAND`, to remove the ingress; empty for none", func(text string) error {
-		request.OnKill = &text
-		return nil
-	})
-	return group("gateway", "See and change the settings for remote clients", set,
-		command("show", "Show them", "adminctl gateway show", func(ctx context.Context, _ []string) error {
-			reply, err := c.admin.GetRemoteSettings(ctx, &pb.GetRemoteSettingsRequest{})
-			return c.showRemoteSettings(reply.GetSettings(), err)
-		}))
-}
-
-func (c *cli) showRemoteSettings(settings *pb.RemoteSettings, err error) error {
-	switch {
-	case err != nil:
-	case c.json:
-		c.out.json(tool.JSON(settings))
-	default:
-		c.out.table([][]string{
-			{"redirect hosts", cmp.Or(strings.Join(settings.GetRedirectHosts(), ", "), "none")},
-			{"metadata hosts", cmp.Or(strings.Join(settings.GetMetadataHosts(), ", "), "none")},
-			{"access lifetime", display.Duration(settings.GetAccessLifetime().AsDuration())},
-			{"refresh grace", display.Duration(settings.GetRefreshGrace().AsDuration())},
-			{"on kill", cmp.Or(settings.GetOnKill(), "nothing")},
-		})
-	}
-	return err
 }

@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"paddock/internal/local"
 	"paddock/internal/pb"
@@ -14,13 +13,6 @@ import (
 )
 
 const maxPlanBytes = 16 << 20
-
-func contractFlag(flags *pflag.FlagSet, target **pb.ContractFile, usage string) {
-	flags.Func("contract", usage, func(name string) (err error) {
-		*target, err = local.ReadContract(name)
-		return err
-	})
-}
 
 func (c *cli) contractCommand() *cobra.Command {
 	return group("contract", "Try out a contract, which narrows one connection to a task",

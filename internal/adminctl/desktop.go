@@ -15,7 +15,6 @@ import (
 	"paddock/internal/local"
 	"paddock/internal/paths"
 	"paddock/internal/pb"
-	"paddock/internal/prompt"
 	"paddock/internal/socket"
 )
 
@@ -98,16 +97,4 @@ func (c *cli) checkDesktop(ctx context.Context) []*pb.Check {
 		})
 	}
 	return reply.GetChecks()
-}
-
-// askSecret reads from the terminal, with desktop calls paused.
-func (c *cli) askSecret(ctx context.Context, question string) (string, error) {
-	mark := prompt.Mark{State: c.executor.State}
-	if c.terminal.present() {
-		if err := mark.Set(true); err != nil {
-			return "", err
-		}
-	}
-	text, err := c.terminal.secret(ctx, question)
-	return text, cmp.Or(err, mark.Set(false))
 }

@@ -21,11 +21,7 @@ func (c *cli) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if c.json {
-				c.out.json(tool.JSON(status))
-				return nil
-			}
-			c.out.table([][]string{
+			return c.show(tool.JSON(status), [][]string{
 				{"executor", fmt.Sprintf("%s, process %d, started %s%s", status.GetVersion(), status.GetPid(),
 					choose(status.GetOnDemand(), "on demand ", ""), display.When(status.GetStarted()))},
 				{"state", status.GetStateDir()},
@@ -37,7 +33,6 @@ func (c *cli) statusCommand() *cobra.Command {
 				{"running jobs", fmt.Sprint(status.GetRunningJobs())},
 				{"audit records", fmt.Sprint(status.GetAuditRecords())},
 			})
-			return nil
 		})
 }
 

@@ -101,11 +101,9 @@ func (c *cli) listGrantsCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) listGrants(ctx context.Context, request *pb.ListGrantsRequest) (err error) {
-	if request.GetWorkspace() != "" {
-		if request.Workspace, err = c.resolve(ctx, request.GetWorkspace()); err != nil {
-			return err
-		}
+func (c *cli) listGrants(ctx context.Context, request *pb.ListGrantsRequest) error {
+	if err := c.resolveFlag(ctx, &request.Workspace); err != nil {
+		return err
 	}
 	reply, err := c.admin.ListGrants(ctx, request)
 	if err != nil {

@@ -17,8 +17,8 @@ import (
 	"paddock/internal/paths"
 )
 
-// parse takes a command line as far as it goes before anything runs, and returns the command's path.
-func parse(args []string) (string, error) {
+// parseLine takes a command line as far as it goes before anything runs, and returns the command's path.
+func parseLine(args []string) (string, error) {
 	cmd, rest, err := newCLI().root().Find(args)
 	if err == nil {
 		err = cmd.ParseFlags(rest)
@@ -34,7 +34,7 @@ func parse(args []string) (string, error) {
 
 func TestEveryExampleParses(t *testing.T) {
 	for _, wrong := range []string{"workspace lsit", "status --nonsense", "status more", "deny", "audit tail --since soon"} {
-		if _, err := parse(strings.Fields(wrong)); err == nil {
+		if _, err := parseLine(strings.Fields(wrong)); err == nil {
 			t.Errorf("%q parses", wrong)
 		}
 	}
@@ -44,7 +44,7 @@ func TestEveryExampleParses(t *testing.T) {
 		syntax.Walk(rig.Must(syntax.NewParser().Parse(strings.NewReader(cmd.Example), "")), func(node syntax.Node) bool {
 			if call, ok := node.(*syntax.CallExpr); ok && call.Args[0].Lit() == paths.Adminctl {
 				args := rig.Must(expand.Fields(variables, call.Args[1:]...))
-				reached, err := parse(args)
+				reached, err := parseLine(args)
 				if shown = shown || strings.HasPrefix(reached, cmd.CommandPath()); err != nil {
 					t.Errorf("%s: the example %q: %v", cmd.CommandPath(), args, err)
 				}

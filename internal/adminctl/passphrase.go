@@ -4,15 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
-	"os"
 	"os/exec"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"golang.org/x/text/unicode/norm"
 
 	"paddock/internal/fault"
@@ -89,19 +85,9 @@ func (c *cli) passphrase(ctx context.Context, file, prompt string) (text string,
 }
 
 func readPassphraseFile(path string) (string, error) {
-	unreadable := func(err error) error {
-		return fault.New(fault.InvalidArgument, "cannot read the passphrase: %v", err).WithHint("name a file that holds only the passphrase")
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", unreadable(err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxPassphraseFile+1))
+	text, err := readTextFile(path, maxPassphraseFile)
 	switch {
 	case err != nil:
-	case len(text) > maxPassphraseFile:
-		err = errors.New("the file is too long")
 	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
 		err = errors.New("the file is not in UTF-8, and has no byte order mark")
 	case bytes.ContainsAny(bytes.TrimSpace(text), "\r\n"):
@@ -109,7 +95,7 @@ func readPassphraseFile(path string) (string, error) {
 	default:
 		return string(text), nil
 	}
-	return "", unreadable(err)
+	return "", fault.New(fault.InvalidArgument, "cannot read the passphrase: %v", err).WithHint("name a file that holds only the passphrase")
 }
 
 func (c *cli) resetPassphrase(ctx context.Context, _ []string) error {

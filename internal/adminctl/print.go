@@ -115,6 +115,16 @@ func (c *cli) done(encoded []byte, format string, args ...any) error {
 	return nil
 }
 
+// show ends a command with its JSON, or with a table.
+func (c *cli) show(encoded []byte, rows [][]string) error {
+	if c.json {
+		c.out.json(encoded)
+	} else {
+		c.out.table(rows)
+	}
+	return nil
+}
+
 // marshal encodes adminctl's own plain values, which cannot fail.
 func marshal[T any](value T) []byte {
 	var out bytes.Buffer

@@ -49,7 +49,7 @@ func (c *cli) createProofCommand() *cobra.Command {
 			case proto.Size(request.GetFilter()) == 0:
 				return fault.New(fault.InvalidArgument, "nothing says what the proof is about").WithHint("add --workspace DIR, --caller ID or --since TIME")
 			}
-			if err := cmp.Or(c.resolveFilter(ctx, request.GetFilter()), vacant(out), vacant(html)); err != nil {
+			if err := cmp.Or(c.resolveFlag(ctx, &request.Filter.Workspace), vacant(out), vacant(html)); err != nil {
 				return err
 			}
 			stop := c.progress.Start("Making the proof")

@@ -60,6 +60,14 @@ func (c *cli) resolve(ctx context.Context, word string) (string, error) {
 	return word, nil
 }
 
+// resolveFlag resolves a --workspace in place, if it was given.
+func (c *cli) resolveFlag(ctx context.Context, word *string) (err error) {
+	if *word != "" {
+		*word, err = c.resolve(ctx, *word)
+	}
+	return err
+}
+
 // inWorkspace adapts a command whose first argument is a workspace.
 func (c *cli) inWorkspace(run func(ctx context.Context, workspace string, rest []string) error) func(context.Context, []string) error {
 	return func(ctx context.Context, args []string) error {

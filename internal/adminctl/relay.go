@@ -1,7 +1,6 @@
 package adminctl
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -85,50 +84,4 @@ func (c *cli) unpairRelay(ctx context.Context, _ []string) error {
 	}
 	return c.done(tool.JSON(reply), "This computer is no longer %s.%s", reply.GetUrl(),
 		choose(reply.GetRelayTold(), "", " The relay could not be told, so have its owner revoke the device."))
-}
-
-// checkRelay reports on the tunnel and the certificate, if there is a pairing.
-func (c *cli) checkRelay() []*pb.Check {
-	state := c.executor.State
-	pairing, err := device.Load(state)
-	if err != nil {
-		return []*pb.Check{failed("relay", err)}
-	} else if !pairing.Paired() {
-		return nil
-	}
-	tunnel := &pb.Check{Name: "relay", Health: pb.Health_HEALTH_WARNING}
-	checks := []*pb.Check{tunnel}
-	running := ingress.Running(state)
-	at := slices.IndexFunc(running, func(g ingress.Gateway) bool { return g.Relayed && g.Listening })
-	status, _ := device.ReadJSON[device.Status](device.StatusFile(state)) // With none, it is still dialling.
-	switch {
-	case at < 0:
-		tunnel.Detail = "this computer is paired as " + pairing.URL + ", and no gateway serves that"
-		tunnel.Remedy = choose(c.latchThrown(), "run `adminctl resume`", "run `adminctl up` or `adminctl install`, with --public-url ''")
-	case status.Instance != running[at].Instance || !status.Connected && status.TunnelProblem.Message == "":
-		tunnel.Detail, tunnel.Remedy = "the gateway is dialling "+pairing.Relay, "run `adminctl doctor` again in a moment"
-	case !status.Connected:
-		tunnel.Health, tunnel.Detail, tunnel.Remedy = pb.Health_HEALTH_FAILED, status.TunnelProblem.Message, status.TunnelProblem.Hint
-	default:
-		tunnel.Health, tunnel.Detail = pb.Health_HEALTH_OK, "the tunnel to "+pairing.Relay+" is up"
-		if problem := status.CertificateProblem; problem.Message != "" || !status.Certified {
-			health := pb.Health_HEALTH_WARNING
-			if problem.Message != "" && !status.Certified {
-				health = pb.Health_HEALTH_FAILED
-			}
-			checks = append(checks, &pb.Check{Name: "certificate", Health: health, Detail: cmp.Or(problem.Message, "the first one is on order"), Remedy: problem.Hint})
-		}
-	}
-	if pairing.Directory == "" {
-		return append(checks, &pb.Check{Name: "CAA", Health: pb.Health_HEALTH_OK, Detail: "the relay could get its own certificate for " +
-			device.Host(pairing.URL) + ", unless a CAA record leaves that name to the account that issued yours"})
-	}
-	keys, _ := device.ReadJSON[device.Keys](device.KeysFile(state)) // With none, there is no account to name.
-	for i, record := range pairing.CAA(keys) {
-		if i == 0 {
-			checks = append(checks, &pb.Check{Name: "CAA", Health: pb.Health_HEALTH_OK, Detail: "the relay could get its own certificate for this name, unless DNS has these records:"})
-		}
-		checks = append(checks, &pb.Check{Name: "CAA", Health: pb.Health_HEALTH_OK, Detail: record})
-	}
-	return checks
 }

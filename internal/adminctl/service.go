@@ -109,10 +109,6 @@ func (c *cli) showService(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if c.json {
-		c.out.json(tool.JSON(s))
-		return nil
-	}
 	rows := [][]string{{"url", s.GetUrl()}, {"credential", placeOf(s.GetCredential())}}
 	add := func(set bool, name, value string) {
 		if set {
@@ -131,8 +127,7 @@ func (c *cli) showService(ctx context.Context, args []string) error {
 		rows = append(rows, []string{"deny", route.Text()})
 	}
 	add(len(s.GetDenyParams()) > 0, "deny-param", strings.Join(s.GetDenyParams(), ","))
-	c.out.table(rows)
-	return nil
+	return c.show(tool.JSON(s), rows)
 }
 
 func (c *cli) removeService(ctx context.Context, args []string) error {

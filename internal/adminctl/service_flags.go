@@ -4,12 +4,8 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"paddock/internal/fault"
@@ -84,23 +80,9 @@ func appendRoute(routes *[]*pb.Route) func(string) error {
 	}
 }
 
-// readText reads a small text in UTF-8, or as its byte order mark says.
-func readText(from io.Reader, limit int) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
-	if err == nil && len(text) > limit {
-		err = fmt.Errorf("it is longer than %d bytes", limit)
-	}
-	return text, err
-}
-
 // readAuthorities keeps only the certificates, so that a key in the same file is never stored.
 func readAuthorities(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	text, err := readText(file, maxAuthoritiesBytes)
+	text, err := readTextFile(path, maxAuthoritiesBytes)
 	if err != nil {
 		return "", err
 	}

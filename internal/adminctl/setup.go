@@ -1,10 +1,12 @@
 package adminctl
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,34 +14,17 @@ import (
 	"paddock/internal/adminctl/clients"
 	"paddock/internal/fault"
 	"paddock/internal/paths"
-	"paddock/internal/pb"
 	"paddock/internal/tool"
 )
 
-type setupOptions struct {
-	workspaces []string
-	scopes     []pb.Scope
-	contract   *pb.ContractFile
-	print      bool
-}
-
 func (c *cli) setupCommand() *cobra.Command {
-	var options setupOptions
-	cmd := command("setup CLIENT [DIR...]", "Add Paddock to claude-desktop, claude-code, codex, cursor or vscode",
+	var onlyPrint bool
+	cmd := connectionCommand("setup CLIENT", "Add Paddock to claude-desktop, claude-code, codex, cursor or vscode",
 		"adminctl setup claude-code --workspace ~/src/shop\nadminctl setup codex --workspace . --scopes read --print",
-		func(ctx context.Context, args []string) error {
-			if len(options.workspaces) == 0 {
-				return fault.New(fault.InvalidArgument, "no workspace is named").WithHint("add --workspace DIR")
-			}
-			// The flag takes one directory, and the others of `--workspace A B` arrive here.
-			options.workspaces = append(options.workspaces, args[1:]...)
-			return c.setup(ctx, args[0], options)
+		func(ctx context.Context, args []string, given connection) error {
+			return c.setup(ctx, args[0], given, onlyPrint)
 		})
-	cmd.Use = "setup CLIENT --workspace DIR..."
-	cmd.Flags().Func("workspace", "give it the workspace `DIR`; a new one is registered with default settings (required)", appendText(&options.workspaces))
-	cmd.Flags().Func("scopes", "give it the scopes in `LIST` (default: read,write,exec,git,browser)", setScopes(&options.scopes))
-	contractFlag(cmd.Flags(), &options.contract, "narrow it to the contract in `FILE`")
-	cmd.Flags().BoolVar(&options.print, "print", false, "only show the entry and its file")
+	cmd.Flags().BoolVar(&onlyPrint, "print", false, "only show the entry and its file")
 	return cmd
 }
 
@@ -52,7 +37,7 @@ func (c *cli) gateway(args ...string) (s server, err error) {
 	return s, err
 }
 
-func (c *cli) setup(ctx context.Context, name string, options setupOptions) error {
+func (c *cli) setup(ctx context.Context, name string, options connection, onlyPrint bool) error {
 	home, err := paths.Home()
 	if err != nil {
 		return err
@@ -61,18 +46,15 @@ func (c *cli) setup(ctx context.Context, name string, options setupOptions) erro
 	if err != nil {
 		return err
 	}
-	var args, directories []string
-	for _, word := range options.workspaces {
-		dir, err := c.resolve(ctx, word)
-		if err == nil {
-			dir, err = paths.Abs(dir)
-		}
-		if err != nil {
-			return err
-		}
-		args, directories = append(args, "--workspace", dir), append(directories, dir)
+	directories, err := c.directories(ctx, options)
+	if err != nil {
+		return err
 	}
-	if options.scopes != nil {
+	var args []string
+	for _, dir := range directories {
+		args = append(args, "--workspace", dir)
+	}
+	if !slices.Equal(options.scopes, tool.DefaultScopes()) {
 		args = append(args, "--scopes", strings.Join(tool.ScopeNames(options.scopes), ","))
 	}
 	if options.contract != nil {
@@ -82,7 +64,7 @@ func (c *cli) setup(ctx context.Context, name string, options setupOptions) erro
 	if err != nil {
 		return err
 	}
-	if options.print {
+	if onlyPrint {
 		return c.printEntry(client, gateway)
 	}
 
@@ -96,14 +78,22 @@ func (c *cli) setup(ctx context.Context, name string, options setupOptions) erro
 	} else if len(problems) > 0 {
 		return fault.New(fault.InvalidArgument, "%v", problems[0])
 	}
-	changed, err := client.Add(clients.Server(gateway))
+	changed, oldArgs, err := client.Add(clients.Server(gateway))
 	if err != nil {
 		return err
 	}
-	return c.done(marshal(struct {
-		File    string `json:"file"`
-		Changed bool   `json:"changed"`
-	}{client.File, changed}), choose(changed, "Added Paddock to %s. Restart %s, and turn off its own shell and file tools, which Paddock cannot confine.", "%s has that entry already, for %s."), client.File, client.Title)
+	outcome := marshal(struct {
+		File    string   `json:"file"`
+		Changed bool     `json:"changed"`
+		OldArgs []string `json:"old_args,omitempty"`
+	}{client.File, changed, oldArgs})
+	switch {
+	case !changed:
+		return c.done(outcome, "%s has that entry already, for %s.", client.File, client.Title)
+	case oldArgs != nil:
+		return c.done(outcome, "Changed Paddock's entry in %s, whose arguments were: %s. Restart %s.", client.File, fault.Words(oldArgs...), client.Title)
+	}
+	return c.done(outcome, "Added Paddock to %s. Restart %s, and turn off its own shell and file tools, which Paddock cannot confine.", client.File, client.Title)
 }
 
 func (c *cli) printEntry(client clients.Client, gateway server) error {
@@ -119,6 +109,6 @@ func (c *cli) printEntry(client clients.Client, gateway server) error {
 		return nil
 	}
 	c.log.line("For %s:", client.File)
-	c.out.block(string(entry))
+	c.out.json(bytes.TrimSpace(entry)) // Its strings are JSON's, in TOML too.
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"paddock/internal/adminctl/progress"
 	"paddock/internal/fault"
+	"paddock/internal/prompt"
 )
 
 var (
@@ -99,4 +100,16 @@ func (t *terminal) readRaw(ctx context.Context, readLine func() (string, error))
 	}
 	fmt.Fprint(t.tty, "\r\n")
 	return "", errCancelled
+}
+
+// askSecret reads from the terminal, with desktop calls paused.
+func (c *cli) askSecret(ctx context.Context, question string) (string, error) {
+	mark := prompt.Mark{State: c.executor.State}
+	if c.terminal.present() {
+		if err := mark.Set(true); err != nil {
+			return "", err
+		}
+	}
+	text, err := c.terminal.secret(ctx, question)
+	return text, cmp.Or(err, mark.Set(false))
 }

@@ -107,12 +107,7 @@ func (c *cli) setCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if c.json {
-				c.out.json(tool.JSON(reply.GetWorkspace()))
-			} else {
-				c.out.table(describe(reply.GetWorkspace()))
-			}
-			return nil
+			return c.show(tool.JSON(reply.GetWorkspace()), describe(reply.GetWorkspace()))
 		}))
 	request.Change = settingsFlags(cmd.Flags())
 	return cmd
@@ -139,10 +134,6 @@ func (c *cli) showWorkspace(ctx context.Context, workspace string, _ []string) e
 	if err != nil {
 		return err
 	}
-	if c.json {
-		c.out.json(tool.JSON(reply))
-		return nil
-	}
 	rows := describe(reply.GetWorkspace())
 	rows = labelled(rows, "problem", reply.GetProblem())
 	rows = labelled(rows, "trash", reply.GetTrashDir())
@@ -155,8 +146,7 @@ func (c *cli) showWorkspace(ctx context.Context, workspace string, _ []string) e
 	for _, notice := range reply.GetNotices() {
 		rows = labelled(rows, "notice", display.When(notice.GetTime())+" "+notice.GetText())
 	}
-	c.out.table(rows)
-	return nil
+	return c.show(tool.JSON(reply), rows)
 }
 
 func describe(w *pb.Workspace) [][]string {
@@ -254,15 +244,10 @@ func (c *cli) explainPath(ctx context.Context, workspace string, rest []string) 
 	if err != nil {
 		return err
 	}
-	if c.json {
-		c.out.json(tool.JSON(reply))
-		return nil
-	}
 	rows := [][]string{
 		{"path", reply.GetPath()},
 		{"read", choose(reply.GetReadable(), "allowed", "refused")},
 		{"write", choose(reply.GetWritable(), "allowed", "refused")},
 	}
-	c.out.table(labelled(labelled(rows, "reason", reply.GetReason()), "hint", reply.GetHint()))
-	return nil
+	return c.show(tool.JSON(reply), labelled(labelled(rows, "reason", reply.GetReason()), "hint", reply.GetHint()))
 }

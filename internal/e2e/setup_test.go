@@ -41,6 +41,8 @@ func TestSetupGivesAClientAnEntryThatWorks(t *testing.T) {
 		shim.Stdin = strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"job_run","arguments":{"command":"echo $((6 * 7))"}}}` + "\n")
 		wantIn(t, string(rig.Must(shim.Output())), `\n42\n`)
 
+		wantIn(t, r.Admin("setup", "cursor", "--workspace", r.Workspace), "arguments were", "--scopes read,exec")
+
 		apps := map[string]string{"linux": ".config", "darwin": "Library/Application Support"}[runtime.GOOS]
 		for client, made := range map[string]string{
 			"claude-desktop": apps + "/Claude/claude_desktop_config.json", "claude-code": ".claude.json", "codex": ".codex/config.toml", "vscode": apps + "/Code/User/mcp.json",
