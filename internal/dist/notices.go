@@ -51,7 +51,7 @@ func linkedModules(dir, goos, goarch, tags string, packages []string) (map[strin
 			Module *module
 		}
 		if err = decoder.Decode(&pkg); pkg.Module != nil && !pkg.Module.Main {
-			pkg.Module.used = append(modules[pkg.Module.Path].used, pkg.Dir)
+			pkg.Module.used = slices.Concat(modules[pkg.Module.Path].used, []string{pkg.Dir})
 			modules[pkg.Module.Path] = *pkg.Module
 		}
 	}
