@@ -77,7 +77,7 @@ func (c *cli) root() *cobra.Command {
 		c.jobCommand(), c.scheduleCommand(), c.changesCommand(), c.undoCommand(), c.auditCommand(), c.contractCommand(), c.proofCommand(),
 		c.browserCommand(), c.serviceCommand(), c.diagnosticsCommand(), c.passphraseCommand(),
 		c.connectCommand(), c.clientCommand(), c.gatewayCommand(), c.relayCommand(), c.installCommand(), c.uninstallCommand(),
-		c.killCommand(), c.resumeCommand(), c.demoCommand(), c.setupCommand(), c.completionCommand(),
+		c.killCommand(), c.resumeCommand(), c.backupCommand(), c.restoreCommand(), c.demoCommand(), c.setupCommand(), c.completionCommand(),
 	)
 	root.Example, root.Version = indent(rootExamples), version.Name
 	root.SetVersionTemplate(manual.Version(paths.Adminctl))

@@ -90,12 +90,19 @@ func (c *cli) kill(ctx context.Context, stop bool) (killOutcome, error) {
 		_, hostErr := unconfined.EndRecorded(c.executor.State.HostJobs())
 		endErr = errors.Join(boxErr, hostErr)
 	}
+	// An executor that is only slow would go on taking calls, and no new one starts without a latch that it can write.
+	if latchErr != nil && !answered {
+		endErr = errors.Join(endErr, c.forceStop(ctx, false))
+	}
 	endErr = errors.Join(endErr, c.endGateways(gatewaysDue, func(g ingress.Gateway) bool { return g.Listening }))
 	if stop {
 		stopErr = errors.Join(c.withServices(ctx, install.Manager.Stop), c.stopGateways(), c.forceStop(ctx, answered))
 	}
 	ranOnKill, onKillErr := c.runOnKill(ctx)
 	switch {
+	case latchErr != nil && !answered && endErr == nil:
+		return killOutcome{}, fault.New(fault.Unavailable, "the executor and all jobs were ended, but the kill switch is NOT thrown: %v", latchErr).
+			WithHint("close the MCP clients, and run `adminctl kill` again as soon as %s can be written", c.executor.State.Latch())
 	case latchErr != nil && !answered:
 		return killOutcome{}, fault.New(fault.Unavailable, "the kill switch is NOT thrown: %v", latchErr).
 			WithHint("close the MCP clients, and check the owner and mode of %s", c.executor.State.Latch())
@@ -118,6 +125,10 @@ func (c *cli) throwLatch() error {
 		return err
 	}
 	l, err := latch.Open(c.executor.State.Latch())
+	// It is the operator's own file, whatever made the state read-only.
+	if errors.Is(err, fs.ErrPermission) && os.Chmod(c.executor.State.Latch(), 0o600) == nil {
+		l, err = latch.Open(c.executor.State.Latch())
+	}
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,8 @@ type activity struct {
 	running  sync.WaitGroup
 	stopping chan struct{}
 	busy     func()
+	// prepare runs before each call.
+	prepare func()
 
 	mu      sync.Mutex
 	calls   int
@@ -22,12 +24,14 @@ type activity struct {
 	stopped bool
 }
 
-func (a *activity) start(now time.Time) {
+func (a *activity) start(now time.Time, prepare func()) {
+	a.prepare = prepare
 	a.stopping, a.last, a.busy = make(chan struct{}), now, heap.Tune()
 }
 
 // begin admits a call, which must end with end. A refusal tells the client that nothing ran.
 func (a *activity) begin() error {
+	a.prepare()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.stopped {

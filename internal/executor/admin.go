@@ -7,13 +7,13 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"paddock/internal/executor/audit"
+	"paddock/internal/executor/clock"
 	"paddock/internal/executor/grant"
 	"paddock/internal/fault"
 	"paddock/internal/ingress"
@@ -34,7 +34,7 @@ type command struct {
 
 // purposes complete "the passphrase is needed to", where a command's own name does not.
 var purposes = map[string]string{
-	"release_file": "put a quarantined file back", "add_grant": "add a grant", "approve": "approve a request", "unlock": "unlock the console",
+	"release_file": "put a quarantined file back", "add_grant": "add a grant", "approve": "approve a request", "unlock": "unlock the console, or restore a backup",
 	"create_pairing": "connect a remote client", "take_terminal": "type in a job's terminal", "resume_schedule": "resume a schedule",
 	"add_service": "add a service", "enable_diagnostics": "enable diagnostics",
 	"login_browser": "open the browser that keeps your logins", "pair_relay": "pair with a relay",
@@ -101,7 +101,7 @@ func (e *executor) recordOperator(record *pb.AuditRecord, err error) error {
 
 // checkPassphrase checks the one that came with a command. why completes "the passphrase is needed to".
 func (e *executor) checkPassphrase(ctx context.Context, why string) error {
-	return e.passphrase.Check(socket.Passphrase(ctx), why, time.Now())
+	return e.passphrase.Check(socket.Passphrase(ctx), why, clock.Now())
 }
 
 func (a admin) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
@@ -111,13 +111,12 @@ func (a admin) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.GetStatusRe
 			urls = append(urls, gateway.URL())
 		}
 	}
-	set, err := a.passphrase.IsSet()
 	return &pb.GetStatusResponse{
 		Connections: new(uint32(len(a.issuer.Connections()))), Urls: urls,
 		Version: version.Name, Pid: uint32(os.Getpid()), Started: timestamppb.New(a.started), StateDir: string(a.state),
-		OnDemand: new(a.onDemand), Killed: new(a.latch.Thrown()), PassphraseSet: &set,
+		OnDemand: new(a.onDemand), Killed: new(a.latch.Thrown()), PassphraseSet: new(a.passphrase.IsSet()),
 		Workspaces: new(uint32(len(a.registry.List()))), RunningJobs: new(uint32(a.jobs.Running())), AuditRecords: new(a.audit.Len()),
-	}, err
+	}, nil
 }
 
 func (a admin) Shutdown(context.Context, *pb.ShutdownRequest) (*pb.ShutdownResponse, error) {
@@ -130,6 +129,7 @@ func (a admin) Kill(context.Context, *pb.KillRequest) (*pb.KillResponse, error) 
 		if err := a.latch.Throw(); err != nil {
 			// With no latch to hold them off, calls can only be stopped by stopping.
 			a.activity.stop()
+			a.sites.CloseAll(errKilled)
 			return nil, err
 		}
 	}
@@ -141,7 +141,7 @@ func (a admin) Resume(context.Context, *pb.ResumeRequest) (*pb.ResumeResponse, e
 }
 
 func (a admin) SetPassphrase(ctx context.Context, req *pb.SetPassphraseRequest) (*pb.SetPassphraseResponse, error) {
-	return &pb.SetPassphraseResponse{}, a.passphrase.Set(socket.Passphrase(ctx), string(req.GetNewPassphrase()), time.Now())
+	return &pb.SetPassphraseResponse{}, a.passphrase.Set(socket.Passphrase(ctx), string(req.GetNewPassphrase()), clock.Now())
 }
 
 func (a admin) ListAllJobs(context.Context, *pb.ListAllJobsRequest) (*pb.ListAllJobsResponse, error) {

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -18,7 +19,7 @@ import (
 func (a admin) Diagnose(ctx context.Context, _ *pb.DiagnoseRequest) (*pb.DiagnoseResponse, error) {
 	const warning, failed = pb.Health_HEALTH_WARNING, pb.Health_HEALTH_FAILED
 	checks := []*pb.Check{
-		check("store", failed, a.store.Flush(), fmt.Sprintf("%d audit records in %s", a.audit.Len(), a.state.Store())),
+		check("store", failed, cmp.Or(a.store.Flush(), a.store.Err()), fmt.Sprintf("%d audit records in %s", a.audit.Len(), a.state.Store())),
 		check("kill switch", warning, a.checkLatch(), "not thrown"),
 		check("passphrase", warning, a.checkPassphraseSet(), "set"),
 		check("notifications", warning, a.desktop.Check(ctx), "requests raise one, unless PADDOCK_NOTIFICATIONS is off"),
@@ -50,11 +51,10 @@ func (a admin) Diagnose(ctx context.Context, _ *pb.DiagnoseRequest) (*pb.Diagnos
 }
 
 func (a admin) checkPassphraseSet() error {
-	set, err := a.passphrase.IsSet()
-	if err == nil && !set {
+	if !a.passphrase.IsSet() {
 		return fault.New(fault.NotFound, "none is set, so nothing can be widened").WithHint("run `adminctl passphrase set`")
 	}
-	return err
+	return nil
 }
 
 // check reports err with the given health, or else that all is well.

@@ -78,7 +78,7 @@ func (a admin) RetainAudit(ctx context.Context, req *pb.RetainAuditRequest) (*pb
 			err = a.audit.Retain(keep)
 		}
 		if err == nil {
-			err = a.audit.Prune(ctx, time.Now())
+			err = a.audit.Prune(ctx, a.clock.Sure)
 		}
 		if err == nil {
 			r, err = a.audit.Retention()
@@ -87,8 +87,8 @@ func (a admin) RetainAudit(ctx context.Context, req *pb.RetainAuditRequest) (*pb
 	return &pb.RetainAuditResponse{Keep: r.GetKeep(), PrunedRecords: new(r.GetPrunedSeq())}, err
 }
 
-func (e *executor) pruneAudit(ctx context.Context, now time.Time) {
-	if err := e.audit.Prune(ctx, now); err != nil && ctx.Err() == nil {
+func (e *executor) pruneAudit(ctx context.Context) {
+	if err := e.audit.Prune(ctx, e.clock.Sure); err != nil && ctx.Err() == nil {
 		slog.Warn("pruning the audit log", "error", err)
 	}
 }

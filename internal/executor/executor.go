@@ -25,6 +25,7 @@ import (
 	"paddock/internal/executor/audit"
 	"paddock/internal/executor/auth"
 	"paddock/internal/executor/browser"
+	"paddock/internal/executor/clock"
 	"paddock/internal/executor/contract"
 	"paddock/internal/executor/egress"
 	"paddock/internal/executor/grant"
@@ -63,6 +64,7 @@ type executor struct {
 	store      *store.Store
 	latch      *latch.Latch
 	audit      *audit.Log
+	clock      *clock.Watch
 	replay     *replay.Book
 	tokens     auth.Tokens
 	passphrase *auth.Passphrase
@@ -90,6 +92,8 @@ type executor struct {
 	unrecovered unrecovered
 	// serviceCalls counts those under way.
 	serviceCalls atomic.Int32
+	// lookingAround is set while lookAround runs.
+	lookingAround atomic.Bool
 	// floodLog thins out the records of calls that no caller's rate limit bounds.
 	floodLog *rate.Limiter
 	// strangerLog does the same, and far more, for what anyone on the network can cause.
@@ -102,7 +106,7 @@ type executor struct {
 func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, err error) {
 	e := &executor{state: state, started: time.Now(), onDemand: onDemand, floodLog: rate.NewLimiter(10, 200)}
 	e.strangerLog = rate.NewLimiter(rate.Every(time.Minute), 100)
-	e.activity.start(e.started)
+	e.activity.start(e.started, e.catchUpWithClock)
 	if e.hostname, err = os.Hostname(); err != nil {
 		return nil, err
 	}
@@ -114,7 +118,7 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	if err != nil {
 		return nil, err
 	}
-	if e.store, err = store.Open(state.Store()); err != nil {
+	if e.store, err = openStore(state); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -127,6 +131,12 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	}
 	e.signer.state, e.contracts = state, &contract.Book{Store: e.store}
 	if e.audit, err = audit.Open(e.store, e.signer.key); err != nil {
+		return nil, err
+	}
+	if err := e.distrustRollback(); err != nil {
+		return nil, err
+	}
+	if e.clock, err = clock.Open(e.store, clock.Read); err != nil {
 		return nil, err
 	}
 	packages := func() ([]string, error) { return e.host.Registries(ctx, e.operator().Workspaces()) }
@@ -142,9 +152,8 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	if e.services, err = service.Open(e.store); err != nil {
 		return nil, err
 	}
-	e.sweepGrants(e.started)
 	e.notes = &notes.Service{Store: e.store}
-	e.replay, e.passphrase, e.notices = replay.New(e.store), auth.NewPassphrase(e.store), notice.New(e.store)
+	e.replay, e.passphrase, e.notices = replay.New(e.store), auth.NewPassphrase(state.Passphrase()), notice.New(e.store)
 	e.host = toolchain.Detect(ctx, toolchain.Config{Home: homes[0], State: state, Environ: os.Environ()})
 	e.desktop = &alert.Desktop{Operator: e.operator(), Off: strings.EqualFold(os.Getenv("PADDOCK_NOTIFICATIONS"), "off")}
 	e.histories = &history.Shelf{Dir: state.Histories(), Limits: func(id string) *pb.Limits { return e.registry.Get(id).GetSettings().GetLimits() }}
@@ -158,12 +167,14 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	if err := errors.Join(sandboxedErr, unconfinedErr); err != nil {
 		slog.Warn("ending what an earlier executor left running", "error", err)
 	}
-	if e.jobs, err = job.Open(job.Config{Store: e.store, LogDir: state.JobLogs(), Ended: e.jobEnded}); err != nil {
+	if e.jobs, err = job.Open(job.Config{Store: e.store, LogDir: state.JobLogs(), Ended: e.jobEnded, Sure: e.clock.Sure}); err != nil {
 		return nil, err
 	}
 	if e.issuer, err = issuer.Open(issuer.Config{Store: e.store, Dial: egress.Dial, Ended: e.connectionEnded}); err != nil {
 		return nil, err
 	}
+	e.followClock()
+	e.sweepGrants(e.started)
 	e.sweepConnections(e.started)
 	egress.ReserveOthers(func(port uint16) bool {
 		return slices.ContainsFunc(ingress.Running(state), func(g ingress.Gateway) bool { return g.Listen.Port() == port })

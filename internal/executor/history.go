@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -50,13 +49,14 @@ func (e *executor) openSite(ctx context.Context, workspaceID string) (*site.Site
 	return open, nil
 }
 
-func (e *executor) pruneHistories(now time.Time) {
+func (e *executor) pruneHistories() {
 	for _, id := range e.histories.IDs() {
 		// Without its record, a directory has no limits to go by.
 		if e.registry.Get(id) == nil {
 			continue
 		}
-		if err := e.histories.Of(id).Prune(now); err != nil {
+		age := e.registry.Get(id).GetSettings().GetLimits().GetHistoryAge().AsDuration()
+		if err := e.histories.Of(id).Prune(e.clock.Sure(age)); err != nil {
 			slog.Warn("pruning a history", "workspace", id, "error", err)
 		}
 	}

@@ -56,9 +56,8 @@ func (l *liveCalls) list() (calls []*pb.LiveCall) {
 func (a admin) GetActivity(context.Context, *pb.GetActivityRequest) (*pb.GetActivityResponse, error) {
 	running := slices.DeleteFunc(a.jobs.All(), func(j *pb.Job) bool { return j.GetState() != pb.JobState_JOB_STATE_RUNNING })
 	slices.Reverse(running)
-	set, err := a.passphrase.IsSet()
 	return &pb.GetActivityResponse{
-		Killed: a.latch.Thrown(), PassphraseSet: set, Calls: a.live.list(), Jobs: running,
+		Killed: a.latch.Thrown(), PassphraseSet: a.passphrase.IsSet(), Calls: a.live.list(), Jobs: running,
 		Requests: a.grants.Requests(time.Now()), Workspaces: a.registry.List(), AuditRecords: a.audit.Len(),
-	}, err
+	}, nil
 }

@@ -16,6 +16,8 @@ import (
 
 	"paddock/internal/device"
 	"paddock/internal/executor/auth"
+	"paddock/internal/executor/backup"
+	"paddock/internal/executor/store"
 	"paddock/internal/fault"
 	"paddock/internal/local"
 	"paddock/internal/manual"
@@ -38,6 +40,7 @@ func Run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	service := flags.Bool("service", false, "")
 	readyFD := flags.Int("ready-fd", -1, "")
 	reset := flags.Bool("reset-passphrase", false, "")
+	restoreFrom := flags.String("restore", "", "")
 	showVersion := flags.Bool("version", false, "")
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
@@ -63,6 +66,9 @@ func Run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	if err != nil {
 		return fault.New(fault.Unavailable, "%v", err).WithHint("set PADDOCK_HOME to a directory that you can write")
 	}
+	if *restoreFrom != "" {
+		return runRestore(ctx, state, *restoreFrom, os.Stdin, stdout)
+	}
 	if *service {
 		err = takeOver(ctx, state)
 	} else {
@@ -72,7 +78,13 @@ func Run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 		return err
 	}
 
+	if err := backup.Settle(state); err != nil {
+		return err
+	}
 	e, err := open(ctx, state, *onDemand)
+	if *reset && store.IsUnusable(err) {
+		return forgetWithoutStore(state)
+	}
 	if err != nil {
 		return err
 	}
@@ -104,7 +116,7 @@ func lock(state paths.State) error {
 	fd, err := syscall.Open(state.ExecutorLock(), syscall.O_RDWR|syscall.O_CREAT|syscall.O_CLOEXEC, 0o600)
 	if err != nil {
 		return fault.New(fault.Unavailable, "cannot open %s: %v", state.ExecutorLock(), err).
-			WithHint("set PADDOCK_HOME to a directory that you can write")
+			WithHint("check that you can write in %s, and that its disk has room", state)
 	}
 	if err := syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
 		return ErrRunning
@@ -185,6 +197,20 @@ func (e *executor) resetPassphrase() error {
 	if err := e.takeBackServices(); err != nil {
 		return err
 	}
-	e.store.Queue(auth.ForgetPassphrase())
-	return e.recordOperator(&pb.AuditRecord{Action: "reset_passphrase"}, nil)
+	if err := e.recordOperator(&pb.AuditRecord{Action: "reset_passphrase"}, nil); err != nil {
+		return err
+	}
+	return e.passphrase.Forget()
+}
+
+// forgetWithoutStore is a reset while the store is damaged or gone, so that a restore can follow.
+// The store is set aside, since it might be mended and would then hold widenings under a new passphrase.
+func forgetWithoutStore(state paths.State) error {
+	if err := backup.SetAside(state, state.Store(), state.Store()+store.PendingSuffix, state.OnKill()); err != nil {
+		return err
+	}
+	if err := device.Forget(state); err != nil {
+		return err
+	}
+	return auth.NewPassphrase(state.Passphrase()).Forget()
 }

@@ -26,7 +26,7 @@ func (e *executor) runSchedules(now time.Time) {
 	if e.checkAdmitting() != nil || e.store.Err() != nil {
 		return
 	}
-	all, err := e.schedules.TakeDue(now)
+	all, err := e.schedules.TakeDue(now, e.clock.Sure(secondThoughts))
 	for _, due := range all {
 		if due.Missed > 0 {
 			e.reportMissed(due.Schedule, "late", fmt.Sprintf("missed %d of its runs from %s on, since Paddock was not running or the machine slept", due.Missed, schedule.NextRun(due.Schedule)))

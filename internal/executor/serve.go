@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"paddock/internal/executor/registry"
+	"paddock/internal/executor/replay"
 	"paddock/internal/executor/tools/changes"
 	"paddock/internal/executor/tools/content"
 	"paddock/internal/executor/tools/find"
@@ -100,8 +101,11 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 			return nil
 		case err := <-failed:
 			return err
-		case now := <-ticker.C:
+		case <-ticker.C:
 			e.followLatch()
+			now := time.Now()
+			e.followClock()
+			e.lookAround()
 			e.endExpired(now, expired)
 			e.sweepGrants(now)
 			e.sweepConnections(now)
@@ -114,13 +118,13 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 			}
 			if now.Sub(pruned) > time.Hour {
 				pruned = now
-				if err := e.replay.Prune(now); err != nil {
+				if err := e.replay.Prune(e.clock.Sure(replay.Retention)); err != nil {
 					slog.Warn("forgetting old request keys", "error", err)
 				}
 				// This loop must go on following the latch.
 				e.activity.running.Go(func() {
-					e.pruneHistories(now)
-					e.pruneAudit(ctx, now)
+					e.pruneHistories()
+					e.pruneAudit(ctx)
 				})
 			}
 		}
@@ -153,15 +157,14 @@ func (e *executor) endExpired(now time.Time, ended map[string]bool) {
 			delete(ended, ws.GetId())
 			continue
 		}
-		if ended[ws.GetId()] {
-			continue
+		if !ended[ws.GetId()] {
+			ended[ws.GetId()] = true
+			e.sites.Close(ws.GetId(), fault.From(registry.Usable(ws, now)))
+			if ws.GetSettings().GetExpires().AsTime().After(e.started) || ws.GetScratch() {
+				e.audit.Event("workspace_expired", ws.GetId(), ws.GetPath())
+			}
 		}
-		ended[ws.GetId()] = true
-		e.sites.Close(ws.GetId(), fault.From(registry.Usable(ws, now)))
-		if ws.GetSettings().GetExpires().AsTime().After(e.started) || ws.GetScratch() {
-			e.audit.Event("workspace_expired", ws.GetId(), ws.GetPath())
-		}
-		if ws.GetScratch() {
+		if ws.GetScratch() && registry.Expired(ws, e.clock.Sure(secondThoughts)) {
 			if _, err := e.removeWorkspace(ws.GetId()); err != nil {
 				slog.Warn("deleting an expired scratch workspace", "error", err)
 			}

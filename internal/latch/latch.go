@@ -60,7 +60,14 @@ func (l *Latch) Thrown() bool {
 }
 
 // Throw sets the latch durably.
-func (l *Latch) Throw() error { return l.write(thrown) }
+func (l *Latch) Throw() error {
+	err := l.write(thrown)
+	// A full copy-on-write file system refuses even an overwrite, but may still let go of a block.
+	if err != nil && l.file.Truncate(0) == nil {
+		return l.file.Sync()
+	}
+	return err
+}
 
 // Reset clears the latch durably.
 func (l *Latch) Reset() error { return l.write(open) }

@@ -166,7 +166,7 @@ func (e Executor) LockStart(ctx context.Context) (unlock func(), err error) {
 		if ctx.Err() != nil {
 			return nil, e.Unresponsive()
 		}
-		return nil, err
+		return nil, fault.New(fault.Unavailable, "%v", err).WithHint("check that you can write in %s, and that its disk has room", e.State)
 	}
 	return func() { _ = lock.Unlock() }, nil
 }

@@ -86,6 +86,7 @@ var Executor = Page{
 			{"--service", "Take over from an executor that was started on demand, as soon as it is idle."},
 			{"--ready-fd N", "Close this descriptor once the sockets listen, or write the error to it."},
 			{"--reset-passphrase", `Forget the passphrase, take back every widening, and exit. "adminctl passphrase reset" runs this.`},
+			{"--restore FILE", `Restore a backup, with the passphrase on standard input, and exit. "adminctl restore" runs this.`},
 			help, showVersion,
 		},
 		Examples: []string{"paddock-executor", "paddock-executor --service"},

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 )
 
 // The programs of an installation.
@@ -63,6 +64,19 @@ func (s State) join(elem ...string) string { return filepath.Join(string(s), fil
 
 // Store is the bbolt file.
 func (s State) Store() string { return s.join("paddock.db") }
+
+// Passphrase is the verifier of the operator's passphrase. It is no part of the
+// store, so that it outlasts damage to that, and no backup holds it.
+func (s State) Passphrase() string { return s.join("passphrase") }
+
+// Restoring is where a restore gathers its files.
+func (s State) Restoring() string { return s.join("restoring") }
+
+// RestoreLock is held by whoever uses Restoring.
+func (s State) RestoreLock() string { return s.join("restore.lock") }
+
+// Replaced keeps, for each restore, what that took the place of.
+func (s State) Replaced() string { return s.join("replaced") }
 
 // Latch is the kill switch's file.
 func (s State) Latch() string { return s.join("kill-latch") }
@@ -148,6 +162,9 @@ func (s State) Histories() string { return s.join("history") }
 // Trash holds what was deleted from a workspace and did not fit its history.
 func (s State) Trash(workspaceID string) string { return s.join("history", workspaceID, "trash") }
 
+// Quarantines holds each workspace's Quarantine.
+func (s State) Quarantines() string { return s.join("quarantine") }
+
 // Quarantine holds what was taken out of a workspace for the operator to judge.
 func (s State) Quarantine(workspaceID string) string { return s.join("quarantine", workspaceID) }
 
@@ -210,6 +227,12 @@ func SyncParent(path string) {
 		_ = dir.Sync()
 		dir.Close()
 	}
+}
+
+// IsMountPoint reports whether a directory is on another device than its parent.
+func IsMountPoint(dir string) bool {
+	var self, parent syscall.Stat_t
+	return syscall.Stat(dir, &self) == nil && syscall.Stat(filepath.Dir(dir), &parent) == nil && self.Dev != parent.Dev
 }
 
 // Within reports whether path is dir or lies beneath it. Both must be clean.

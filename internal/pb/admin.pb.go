@@ -4045,7 +4045,7 @@ type Passphrase struct {
 	MemoryKib     uint32                 `protobuf:"varint,4,opt,name=memory_kib,json=memoryKib,proto3" json:"memory_kib,omitempty"`
 	Lanes         uint32                 `protobuf:"varint,5,opt,name=lanes,proto3" json:"lanes,omitempty"`
 	Failures      uint32                 `protobuf:"varint,6,opt,name=failures,proto3" json:"failures,omitempty"`
-	LastFailure   *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
+	LastFailure   *Moment                `protobuf:"bytes,7,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4122,7 +4122,7 @@ func (x *Passphrase) GetFailures() uint32 {
 	return 0
 }
 
-func (x *Passphrase) GetLastFailure() *timestamppb.Timestamp {
+func (x *Passphrase) GetLastFailure() *Moment {
 	if x != nil {
 		return x.LastFailure
 	}
@@ -4134,7 +4134,7 @@ var File_paddock_v1_admin_proto protoreflect.FileDescriptor
 const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x16paddock/v1/admin.proto\x12\n" +
-	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x18paddock/v1/browser.proto\x1a\x19paddock/v1/contract.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x18paddock/v1/history.proto\x1a\x15paddock/v1/host.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x16paddock/v1/proof.proto\x1a\x16paddock/v1/relay.proto\x1a\x19paddock/v1/schedule.proto\x1a\x18paddock/v1/service.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
+	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16paddock/v1/audit.proto\x1a\x18paddock/v1/browser.proto\x1a\x19paddock/v1/contract.proto\x1a\x16paddock/v1/grant.proto\x1a\x16paddock/v1/guard.proto\x1a\x18paddock/v1/history.proto\x1a\x15paddock/v1/host.proto\x1a\x14paddock/v1/job.proto\x1a\x16paddock/v1/oauth.proto\x1a\x18paddock/v1/options.proto\x1a\x16paddock/v1/proof.proto\x1a\x19paddock/v1/recovery.proto\x1a\x16paddock/v1/relay.proto\x1a\x19paddock/v1/schedule.proto\x1a\x18paddock/v1/service.proto\x1a\x1apaddock/v1/workspace.proto\"\x12\n" +
 	"\x10GetStatusRequest\"\x9d\x04\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x10\n" +
@@ -4402,7 +4402,7 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"matchedSeq\x12%\n" +
 	"\x0epruned_records\x18\x04 \x01(\x04R\rprunedRecordsB\n" +
 	"\n" +
-	"\b_records\"\xda\x01\n" +
+	"\b_records\"\xd2\x01\n" +
 	"\n" +
 	"Passphrase\x12\x12\n" +
 	"\x04salt\x18\x01 \x01(\fR\x04salt\x12\x10\n" +
@@ -4411,13 +4411,13 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"memory_kib\x18\x04 \x01(\rR\tmemoryKib\x12\x14\n" +
 	"\x05lanes\x18\x05 \x01(\rR\x05lanes\x12\x1a\n" +
-	"\bfailures\x18\x06 \x01(\rR\bfailures\x12=\n" +
-	"\flast_failure\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure*V\n" +
+	"\bfailures\x18\x06 \x01(\rR\bfailures\x125\n" +
+	"\flast_failure\x18\a \x01(\v2\x12.paddock.v1.MomentR\vlastFailure*V\n" +
 	"\x06Health\x12\x16\n" +
 	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tHEALTH_OK\x10\x01\x12\x12\n" +
 	"\x0eHEALTH_WARNING\x10\x02\x12\x11\n" +
-	"\rHEALTH_FAILED\x10\x032\x93#\n" +
+	"\rHEALTH_FAILED\x10\x032\xda#\n" +
 	"\fAdminService\x12N\n" +
 	"\tGetStatus\x12\x1c.paddock.v1.GetStatusRequest\x1a\x1d.paddock.v1.GetStatusResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
 	"\bDiagnose\x12\x1b.paddock.v1.DiagnoseRequest\x1a\x1c.paddock.v1.DiagnoseResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
@@ -4471,7 +4471,8 @@ const file_paddock_v1_admin_proto_rawDesc = "" +
 	"\vCreateProof\x12\x1e.paddock.v1.CreateProofRequest\x1a\x1f.paddock.v1.CreateProofResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
 	"\vGetProofKey\x12\x1e.paddock.v1.GetProofKeyRequest\x1a\x1f.paddock.v1.GetProofKeyResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
 	"\vRetainAudit\x12\x1e.paddock.v1.RetainAuditRequest\x1a\x1f.paddock.v1.RetainAuditResponse\"\x04\xc8\xf3\x18\x04\x12N\n" +
-	"\tReadAudit\x12\x1c.paddock.v1.ReadAuditRequest\x1a\x1d.paddock.v1.ReadAuditResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
+	"\tReadAudit\x12\x1c.paddock.v1.ReadAuditRequest\x1a\x1d.paddock.v1.ReadAuditResponse\"\x04\xc8\xf3\x18\x01\x12E\n" +
+	"\x06Backup\x12\x19.paddock.v1.BackupRequest\x1a\x1a.paddock.v1.BackupResponse\"\x04\xc8\xf3\x18\x02\x12T\n" +
 	"\vVerifyAudit\x12\x1e.paddock.v1.VerifyAuditRequest\x1a\x1f.paddock.v1.VerifyAuditResponse\"\x04\xc8\xf3\x18\x01B\x15Z\x13paddock/internal/pbb\x06proto3"
 
 var (
@@ -4587,36 +4588,39 @@ var file_paddock_v1_admin_proto_goTypes = []any{
 	(*Schedule)(nil),                     // 95: paddock.v1.Schedule
 	(*AuditFilter)(nil),                  // 96: paddock.v1.AuditFilter
 	(*AuditEntry)(nil),                   // 97: paddock.v1.AuditEntry
-	(*LoginBrowserRequest)(nil),          // 98: paddock.v1.LoginBrowserRequest
-	(*AddServiceRequest)(nil),            // 99: paddock.v1.AddServiceRequest
-	(*ListServicesRequest)(nil),          // 100: paddock.v1.ListServicesRequest
-	(*RemoveServiceRequest)(nil),         // 101: paddock.v1.RemoveServiceRequest
-	(*GetDiagnosticsRequest)(nil),        // 102: paddock.v1.GetDiagnosticsRequest
-	(*EnableDiagnosticsRequest)(nil),     // 103: paddock.v1.EnableDiagnosticsRequest
-	(*DisableDiagnosticsRequest)(nil),    // 104: paddock.v1.DisableDiagnosticsRequest
-	(*PairRelayRequest)(nil),             // 105: paddock.v1.PairRelayRequest
-	(*UnpairRelayRequest)(nil),           // 106: paddock.v1.UnpairRelayRequest
-	(*ReadChangesRequest)(nil),           // 107: paddock.v1.ReadChangesRequest
-	(*UndoAnyChangeRequest)(nil),         // 108: paddock.v1.UndoAnyChangeRequest
-	(*ExamineContractRequest)(nil),       // 109: paddock.v1.ExamineContractRequest
-	(*CreateProofRequest)(nil),           // 110: paddock.v1.CreateProofRequest
-	(*GetProofKeyRequest)(nil),           // 111: paddock.v1.GetProofKeyRequest
-	(*RetainAuditRequest)(nil),           // 112: paddock.v1.RetainAuditRequest
-	(*LoginBrowserResponse)(nil),         // 113: paddock.v1.LoginBrowserResponse
-	(*AddServiceResponse)(nil),           // 114: paddock.v1.AddServiceResponse
-	(*ListServicesResponse)(nil),         // 115: paddock.v1.ListServicesResponse
-	(*RemoveServiceResponse)(nil),        // 116: paddock.v1.RemoveServiceResponse
-	(*GetDiagnosticsResponse)(nil),       // 117: paddock.v1.GetDiagnosticsResponse
-	(*EnableDiagnosticsResponse)(nil),    // 118: paddock.v1.EnableDiagnosticsResponse
-	(*DisableDiagnosticsResponse)(nil),   // 119: paddock.v1.DisableDiagnosticsResponse
-	(*PairRelayResponse)(nil),            // 120: paddock.v1.PairRelayResponse
-	(*UnpairRelayResponse)(nil),          // 121: paddock.v1.UnpairRelayResponse
-	(*ReadChangesResponse)(nil),          // 122: paddock.v1.ReadChangesResponse
-	(*UndoAnyChangeResponse)(nil),        // 123: paddock.v1.UndoAnyChangeResponse
-	(*ExamineContractResponse)(nil),      // 124: paddock.v1.ExamineContractResponse
-	(*CreateProofResponse)(nil),          // 125: paddock.v1.CreateProofResponse
-	(*GetProofKeyResponse)(nil),          // 126: paddock.v1.GetProofKeyResponse
-	(*RetainAuditResponse)(nil),          // 127: paddock.v1.RetainAuditResponse
+	(*Moment)(nil),                       // 98: paddock.v1.Moment
+	(*LoginBrowserRequest)(nil),          // 99: paddock.v1.LoginBrowserRequest
+	(*AddServiceRequest)(nil),            // 100: paddock.v1.AddServiceRequest
+	(*ListServicesRequest)(nil),          // 101: paddock.v1.ListServicesRequest
+	(*RemoveServiceRequest)(nil),         // 102: paddock.v1.RemoveServiceRequest
+	(*GetDiagnosticsRequest)(nil),        // 103: paddock.v1.GetDiagnosticsRequest
+	(*EnableDiagnosticsRequest)(nil),     // 104: paddock.v1.EnableDiagnosticsRequest
+	(*DisableDiagnosticsRequest)(nil),    // 105: paddock.v1.DisableDiagnosticsRequest
+	(*PairRelayRequest)(nil),             // 106: paddock.v1.PairRelayRequest
+	(*UnpairRelayRequest)(nil),           // 107: paddock.v1.UnpairRelayRequest
+	(*ReadChangesRequest)(nil),           // 108: paddock.v1.ReadChangesRequest
+	(*UndoAnyChangeRequest)(nil),         // 109: paddock.v1.UndoAnyChangeRequest
+	(*ExamineContractRequest)(nil),       // 110: paddock.v1.ExamineContractRequest
+	(*CreateProofRequest)(nil),           // 111: paddock.v1.CreateProofRequest
+	(*GetProofKeyRequest)(nil),           // 112: paddock.v1.GetProofKeyRequest
+	(*RetainAuditRequest)(nil),           // 113: paddock.v1.RetainAuditRequest
+	(*BackupRequest)(nil),                // 114: paddock.v1.BackupRequest
+	(*LoginBrowserResponse)(nil),         // 115: paddock.v1.LoginBrowserResponse
+	(*AddServiceResponse)(nil),           // 116: paddock.v1.AddServiceResponse
+	(*ListServicesResponse)(nil),         // 117: paddock.v1.ListServicesResponse
+	(*RemoveServiceResponse)(nil),        // 118: paddock.v1.RemoveServiceResponse
+	(*GetDiagnosticsResponse)(nil),       // 119: paddock.v1.GetDiagnosticsResponse
+	(*EnableDiagnosticsResponse)(nil),    // 120: paddock.v1.EnableDiagnosticsResponse
+	(*DisableDiagnosticsResponse)(nil),   // 121: paddock.v1.DisableDiagnosticsResponse
+	(*PairRelayResponse)(nil),            // 122: paddock.v1.PairRelayResponse
+	(*UnpairRelayResponse)(nil),          // 123: paddock.v1.UnpairRelayResponse
+	(*ReadChangesResponse)(nil),          // 124: paddock.v1.ReadChangesResponse
+	(*UndoAnyChangeResponse)(nil),        // 125: paddock.v1.UndoAnyChangeResponse
+	(*ExamineContractResponse)(nil),      // 126: paddock.v1.ExamineContractResponse
+	(*CreateProofResponse)(nil),          // 127: paddock.v1.CreateProofResponse
+	(*GetProofKeyResponse)(nil),          // 128: paddock.v1.GetProofKeyResponse
+	(*RetainAuditResponse)(nil),          // 129: paddock.v1.RetainAuditResponse
+	(*BackupResponse)(nil),               // 130: paddock.v1.BackupResponse
 }
 var file_paddock_v1_admin_proto_depIdxs = []int32{
 	77,  // 0: paddock.v1.GetStatusResponse.started:type_name -> google.protobuf.Timestamp
@@ -4668,7 +4672,7 @@ var file_paddock_v1_admin_proto_depIdxs = []int32{
 	95,  // 46: paddock.v1.ListSchedulesResponse.schedules:type_name -> paddock.v1.Schedule
 	96,  // 47: paddock.v1.ReadAuditRequest.filter:type_name -> paddock.v1.AuditFilter
 	97,  // 48: paddock.v1.ReadAuditResponse.entries:type_name -> paddock.v1.AuditEntry
-	77,  // 49: paddock.v1.Passphrase.last_failure:type_name -> google.protobuf.Timestamp
+	98,  // 49: paddock.v1.Passphrase.last_failure:type_name -> paddock.v1.Moment
 	1,   // 50: paddock.v1.AdminService.GetStatus:input_type -> paddock.v1.GetStatusRequest
 	3,   // 51: paddock.v1.AdminService.Diagnose:input_type -> paddock.v1.DiagnoseRequest
 	6,   // 52: paddock.v1.AdminService.Shutdown:input_type -> paddock.v1.ShutdownRequest
@@ -4682,13 +4686,13 @@ var file_paddock_v1_admin_proto_depIdxs = []int32{
 	23,  // 60: paddock.v1.AdminService.GetWorkspace:input_type -> paddock.v1.GetWorkspaceRequest
 	25,  // 61: paddock.v1.AdminService.ExplainPath:input_type -> paddock.v1.ExplainPathRequest
 	27,  // 62: paddock.v1.AdminService.ReleaseFile:input_type -> paddock.v1.ReleaseFileRequest
-	98,  // 63: paddock.v1.AdminService.LoginBrowser:input_type -> paddock.v1.LoginBrowserRequest
-	99,  // 64: paddock.v1.AdminService.AddService:input_type -> paddock.v1.AddServiceRequest
-	100, // 65: paddock.v1.AdminService.ListServices:input_type -> paddock.v1.ListServicesRequest
-	101, // 66: paddock.v1.AdminService.RemoveService:input_type -> paddock.v1.RemoveServiceRequest
-	102, // 67: paddock.v1.AdminService.GetDiagnostics:input_type -> paddock.v1.GetDiagnosticsRequest
-	103, // 68: paddock.v1.AdminService.EnableDiagnostics:input_type -> paddock.v1.EnableDiagnosticsRequest
-	104, // 69: paddock.v1.AdminService.DisableDiagnostics:input_type -> paddock.v1.DisableDiagnosticsRequest
+	99,  // 63: paddock.v1.AdminService.LoginBrowser:input_type -> paddock.v1.LoginBrowserRequest
+	100, // 64: paddock.v1.AdminService.AddService:input_type -> paddock.v1.AddServiceRequest
+	101, // 65: paddock.v1.AdminService.ListServices:input_type -> paddock.v1.ListServicesRequest
+	102, // 66: paddock.v1.AdminService.RemoveService:input_type -> paddock.v1.RemoveServiceRequest
+	103, // 67: paddock.v1.AdminService.GetDiagnostics:input_type -> paddock.v1.GetDiagnosticsRequest
+	104, // 68: paddock.v1.AdminService.EnableDiagnostics:input_type -> paddock.v1.EnableDiagnosticsRequest
+	105, // 69: paddock.v1.AdminService.DisableDiagnostics:input_type -> paddock.v1.DisableDiagnosticsRequest
 	29,  // 70: paddock.v1.AdminService.AddGrant:input_type -> paddock.v1.AddGrantRequest
 	31,  // 71: paddock.v1.AdminService.ListGrants:input_type -> paddock.v1.ListGrantsRequest
 	33,  // 72: paddock.v1.AdminService.RevokeGrant:input_type -> paddock.v1.RevokeGrantRequest
@@ -4700,8 +4704,8 @@ var file_paddock_v1_admin_proto_depIdxs = []int32{
 	45,  // 78: paddock.v1.AdminService.RevokeConnection:input_type -> paddock.v1.RevokeConnectionRequest
 	47,  // 79: paddock.v1.AdminService.GetRemoteSettings:input_type -> paddock.v1.GetRemoteSettingsRequest
 	49,  // 80: paddock.v1.AdminService.UpdateRemoteSettings:input_type -> paddock.v1.UpdateRemoteSettingsRequest
-	105, // 81: paddock.v1.AdminService.PairRelay:input_type -> paddock.v1.PairRelayRequest
-	106, // 82: paddock.v1.AdminService.UnpairRelay:input_type -> paddock.v1.UnpairRelayRequest
+	106, // 81: paddock.v1.AdminService.PairRelay:input_type -> paddock.v1.PairRelayRequest
+	107, // 82: paddock.v1.AdminService.UnpairRelay:input_type -> paddock.v1.UnpairRelayRequest
 	51,  // 83: paddock.v1.AdminService.Unlock:input_type -> paddock.v1.UnlockRequest
 	53,  // 84: paddock.v1.AdminService.GetActivity:input_type -> paddock.v1.GetActivityRequest
 	56,  // 85: paddock.v1.AdminService.ListAllJobs:input_type -> paddock.v1.ListAllJobsRequest
@@ -4712,67 +4716,69 @@ var file_paddock_v1_admin_proto_depIdxs = []int32{
 	66,  // 90: paddock.v1.AdminService.ListSchedules:input_type -> paddock.v1.ListSchedulesRequest
 	68,  // 91: paddock.v1.AdminService.RemoveSchedule:input_type -> paddock.v1.RemoveScheduleRequest
 	70,  // 92: paddock.v1.AdminService.ResumeSchedule:input_type -> paddock.v1.ResumeScheduleRequest
-	107, // 93: paddock.v1.AdminService.ReadChanges:input_type -> paddock.v1.ReadChangesRequest
-	108, // 94: paddock.v1.AdminService.UndoAnyChange:input_type -> paddock.v1.UndoAnyChangeRequest
-	109, // 95: paddock.v1.AdminService.ExamineContract:input_type -> paddock.v1.ExamineContractRequest
-	110, // 96: paddock.v1.AdminService.CreateProof:input_type -> paddock.v1.CreateProofRequest
-	111, // 97: paddock.v1.AdminService.GetProofKey:input_type -> paddock.v1.GetProofKeyRequest
-	112, // 98: paddock.v1.AdminService.RetainAudit:input_type -> paddock.v1.RetainAuditRequest
+	108, // 93: paddock.v1.AdminService.ReadChanges:input_type -> paddock.v1.ReadChangesRequest
+	109, // 94: paddock.v1.AdminService.UndoAnyChange:input_type -> paddock.v1.UndoAnyChangeRequest
+	110, // 95: paddock.v1.AdminService.ExamineContract:input_type -> paddock.v1.ExamineContractRequest
+	111, // 96: paddock.v1.AdminService.CreateProof:input_type -> paddock.v1.CreateProofRequest
+	112, // 97: paddock.v1.AdminService.GetProofKey:input_type -> paddock.v1.GetProofKeyRequest
+	113, // 98: paddock.v1.AdminService.RetainAudit:input_type -> paddock.v1.RetainAuditRequest
 	72,  // 99: paddock.v1.AdminService.ReadAudit:input_type -> paddock.v1.ReadAuditRequest
-	74,  // 100: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
-	2,   // 101: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
-	4,   // 102: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
-	7,   // 103: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
-	9,   // 104: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
-	11,  // 105: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
-	13,  // 106: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
-	16,  // 107: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
-	18,  // 108: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
-	20,  // 109: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
-	22,  // 110: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
-	24,  // 111: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
-	26,  // 112: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
-	28,  // 113: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
-	113, // 114: paddock.v1.AdminService.LoginBrowser:output_type -> paddock.v1.LoginBrowserResponse
-	114, // 115: paddock.v1.AdminService.AddService:output_type -> paddock.v1.AddServiceResponse
-	115, // 116: paddock.v1.AdminService.ListServices:output_type -> paddock.v1.ListServicesResponse
-	116, // 117: paddock.v1.AdminService.RemoveService:output_type -> paddock.v1.RemoveServiceResponse
-	117, // 118: paddock.v1.AdminService.GetDiagnostics:output_type -> paddock.v1.GetDiagnosticsResponse
-	118, // 119: paddock.v1.AdminService.EnableDiagnostics:output_type -> paddock.v1.EnableDiagnosticsResponse
-	119, // 120: paddock.v1.AdminService.DisableDiagnostics:output_type -> paddock.v1.DisableDiagnosticsResponse
-	30,  // 121: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
-	32,  // 122: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
-	34,  // 123: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
-	36,  // 124: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
-	38,  // 125: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
-	40,  // 126: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
-	42,  // 127: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
-	44,  // 128: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
-	46,  // 129: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
-	48,  // 130: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
-	50,  // 131: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
-	120, // 132: paddock.v1.AdminService.PairRelay:output_type -> paddock.v1.PairRelayResponse
-	121, // 133: paddock.v1.AdminService.UnpairRelay:output_type -> paddock.v1.UnpairRelayResponse
-	52,  // 134: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
-	54,  // 135: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
-	57,  // 136: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
-	59,  // 137: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
-	61,  // 138: paddock.v1.AdminService.WatchTerminal:output_type -> paddock.v1.WatchTerminalResponse
-	63,  // 139: paddock.v1.AdminService.TakeTerminal:output_type -> paddock.v1.TakeTerminalResponse
-	65,  // 140: paddock.v1.AdminService.UseTerminal:output_type -> paddock.v1.UseTerminalResponse
-	67,  // 141: paddock.v1.AdminService.ListSchedules:output_type -> paddock.v1.ListSchedulesResponse
-	69,  // 142: paddock.v1.AdminService.RemoveSchedule:output_type -> paddock.v1.RemoveScheduleResponse
-	71,  // 143: paddock.v1.AdminService.ResumeSchedule:output_type -> paddock.v1.ResumeScheduleResponse
-	122, // 144: paddock.v1.AdminService.ReadChanges:output_type -> paddock.v1.ReadChangesResponse
-	123, // 145: paddock.v1.AdminService.UndoAnyChange:output_type -> paddock.v1.UndoAnyChangeResponse
-	124, // 146: paddock.v1.AdminService.ExamineContract:output_type -> paddock.v1.ExamineContractResponse
-	125, // 147: paddock.v1.AdminService.CreateProof:output_type -> paddock.v1.CreateProofResponse
-	126, // 148: paddock.v1.AdminService.GetProofKey:output_type -> paddock.v1.GetProofKeyResponse
-	127, // 149: paddock.v1.AdminService.RetainAudit:output_type -> paddock.v1.RetainAuditResponse
-	73,  // 150: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
-	75,  // 151: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
-	101, // [101:152] is the sub-list for method output_type
-	50,  // [50:101] is the sub-list for method input_type
+	114, // 100: paddock.v1.AdminService.Backup:input_type -> paddock.v1.BackupRequest
+	74,  // 101: paddock.v1.AdminService.VerifyAudit:input_type -> paddock.v1.VerifyAuditRequest
+	2,   // 102: paddock.v1.AdminService.GetStatus:output_type -> paddock.v1.GetStatusResponse
+	4,   // 103: paddock.v1.AdminService.Diagnose:output_type -> paddock.v1.DiagnoseResponse
+	7,   // 104: paddock.v1.AdminService.Shutdown:output_type -> paddock.v1.ShutdownResponse
+	9,   // 105: paddock.v1.AdminService.Kill:output_type -> paddock.v1.KillResponse
+	11,  // 106: paddock.v1.AdminService.Resume:output_type -> paddock.v1.ResumeResponse
+	13,  // 107: paddock.v1.AdminService.SetPassphrase:output_type -> paddock.v1.SetPassphraseResponse
+	16,  // 108: paddock.v1.AdminService.AddWorkspace:output_type -> paddock.v1.AddWorkspaceResponse
+	18,  // 109: paddock.v1.AdminService.UpdateWorkspace:output_type -> paddock.v1.UpdateWorkspaceResponse
+	20,  // 110: paddock.v1.AdminService.RemoveWorkspace:output_type -> paddock.v1.RemoveWorkspaceResponse
+	22,  // 111: paddock.v1.AdminService.ListWorkspaces:output_type -> paddock.v1.ListWorkspacesResponse
+	24,  // 112: paddock.v1.AdminService.GetWorkspace:output_type -> paddock.v1.GetWorkspaceResponse
+	26,  // 113: paddock.v1.AdminService.ExplainPath:output_type -> paddock.v1.ExplainPathResponse
+	28,  // 114: paddock.v1.AdminService.ReleaseFile:output_type -> paddock.v1.ReleaseFileResponse
+	115, // 115: paddock.v1.AdminService.LoginBrowser:output_type -> paddock.v1.LoginBrowserResponse
+	116, // 116: paddock.v1.AdminService.AddService:output_type -> paddock.v1.AddServiceResponse
+	117, // 117: paddock.v1.AdminService.ListServices:output_type -> paddock.v1.ListServicesResponse
+	118, // 118: paddock.v1.AdminService.RemoveService:output_type -> paddock.v1.RemoveServiceResponse
+	119, // 119: paddock.v1.AdminService.GetDiagnostics:output_type -> paddock.v1.GetDiagnosticsResponse
+	120, // 120: paddock.v1.AdminService.EnableDiagnostics:output_type -> paddock.v1.EnableDiagnosticsResponse
+	121, // 121: paddock.v1.AdminService.DisableDiagnostics:output_type -> paddock.v1.DisableDiagnosticsResponse
+	30,  // 122: paddock.v1.AdminService.AddGrant:output_type -> paddock.v1.AddGrantResponse
+	32,  // 123: paddock.v1.AdminService.ListGrants:output_type -> paddock.v1.ListGrantsResponse
+	34,  // 124: paddock.v1.AdminService.RevokeGrant:output_type -> paddock.v1.RevokeGrantResponse
+	36,  // 125: paddock.v1.AdminService.ListRequests:output_type -> paddock.v1.ListRequestsResponse
+	38,  // 126: paddock.v1.AdminService.Approve:output_type -> paddock.v1.ApproveResponse
+	40,  // 127: paddock.v1.AdminService.Deny:output_type -> paddock.v1.DenyResponse
+	42,  // 128: paddock.v1.AdminService.CreatePairing:output_type -> paddock.v1.CreatePairingResponse
+	44,  // 129: paddock.v1.AdminService.ListConnections:output_type -> paddock.v1.ListConnectionsResponse
+	46,  // 130: paddock.v1.AdminService.RevokeConnection:output_type -> paddock.v1.RevokeConnectionResponse
+	48,  // 131: paddock.v1.AdminService.GetRemoteSettings:output_type -> paddock.v1.GetRemoteSettingsResponse
+	50,  // 132: paddock.v1.AdminService.UpdateRemoteSettings:output_type -> paddock.v1.UpdateRemoteSettingsResponse
+	122, // 133: paddock.v1.AdminService.PairRelay:output_type -> paddock.v1.PairRelayResponse
+	123, // 134: paddock.v1.AdminService.UnpairRelay:output_type -> paddock.v1.UnpairRelayResponse
+	52,  // 135: paddock.v1.AdminService.Unlock:output_type -> paddock.v1.UnlockResponse
+	54,  // 136: paddock.v1.AdminService.GetActivity:output_type -> paddock.v1.GetActivityResponse
+	57,  // 137: paddock.v1.AdminService.ListAllJobs:output_type -> paddock.v1.ListAllJobsResponse
+	59,  // 138: paddock.v1.AdminService.StopAnyJob:output_type -> paddock.v1.StopAnyJobResponse
+	61,  // 139: paddock.v1.AdminService.WatchTerminal:output_type -> paddock.v1.WatchTerminalResponse
+	63,  // 140: paddock.v1.AdminService.TakeTerminal:output_type -> paddock.v1.TakeTerminalResponse
+	65,  // 141: paddock.v1.AdminService.UseTerminal:output_type -> paddock.v1.UseTerminalResponse
+	67,  // 142: paddock.v1.AdminService.ListSchedules:output_type -> paddock.v1.ListSchedulesResponse
+	69,  // 143: paddock.v1.AdminService.RemoveSchedule:output_type -> paddock.v1.RemoveScheduleResponse
+	71,  // 144: paddock.v1.AdminService.ResumeSchedule:output_type -> paddock.v1.ResumeScheduleResponse
+	124, // 145: paddock.v1.AdminService.ReadChanges:output_type -> paddock.v1.ReadChangesResponse
+	125, // 146: paddock.v1.AdminService.UndoAnyChange:output_type -> paddock.v1.UndoAnyChangeResponse
+	126, // 147: paddock.v1.AdminService.ExamineContract:output_type -> paddock.v1.ExamineContractResponse
+	127, // 148: paddock.v1.AdminService.CreateProof:output_type -> paddock.v1.CreateProofResponse
+	128, // 149: paddock.v1.AdminService.GetProofKey:output_type -> paddock.v1.GetProofKeyResponse
+	129, // 150: paddock.v1.AdminService.RetainAudit:output_type -> paddock.v1.RetainAuditResponse
+	73,  // 151: paddock.v1.AdminService.ReadAudit:output_type -> paddock.v1.ReadAuditResponse
+	130, // 152: paddock.v1.AdminService.Backup:output_type -> paddock.v1.BackupResponse
+	75,  // 153: paddock.v1.AdminService.VerifyAudit:output_type -> paddock.v1.VerifyAuditResponse
+	102, // [102:154] is the sub-list for method output_type
+	50,  // [50:102] is the sub-list for method input_type
 	50,  // [50:50] is the sub-list for extension type_name
 	50,  // [50:50] is the sub-list for extension extendee
 	0,   // [0:50] is the sub-list for field type_name
@@ -4794,6 +4800,7 @@ func file_paddock_v1_admin_proto_init() {
 	file_paddock_v1_oauth_proto_init()
 	file_paddock_v1_options_proto_init()
 	file_paddock_v1_proof_proto_init()
+	file_paddock_v1_recovery_proto_init()
 	file_paddock_v1_relay_proto_init()
 	file_paddock_v1_schedule_proto_init()
 	file_paddock_v1_service_proto_init()

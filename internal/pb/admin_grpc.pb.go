@@ -69,6 +69,7 @@ const (
 	AdminService_GetProofKey_FullMethodName          = "/paddock.v1.AdminService/GetProofKey"
 	AdminService_RetainAudit_FullMethodName          = "/paddock.v1.AdminService/RetainAudit"
 	AdminService_ReadAudit_FullMethodName            = "/paddock.v1.AdminService/ReadAudit"
+	AdminService_Backup_FullMethodName               = "/paddock.v1.AdminService/Backup"
 	AdminService_VerifyAudit_FullMethodName          = "/paddock.v1.AdminService/VerifyAudit"
 )
 
@@ -154,6 +155,8 @@ type AdminServiceClient interface {
 	// Needs the passphrase to keep less, since that destroys evidence.
 	RetainAudit(ctx context.Context, in *RetainAuditRequest, opts ...grpc.CallOption) (*RetainAuditResponse, error)
 	ReadAudit(ctx context.Context, in *ReadAuditRequest, opts ...grpc.CallOption) (*ReadAuditResponse, error)
+	// Widens nothing, and is on record since the file holds the signing key.
+	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (*BackupResponse, error)
 	// Fails with `conflict` at the first record that breaks the chain.
 	VerifyAudit(ctx context.Context, in *VerifyAuditRequest, opts ...grpc.CallOption) (*VerifyAuditResponse, error)
 }
@@ -666,6 +669,16 @@ func (c *adminServiceClient) ReadAudit(ctx context.Context, in *ReadAuditRequest
 	return out, nil
 }
 
+func (c *adminServiceClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (*BackupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BackupResponse)
+	err := c.cc.Invoke(ctx, AdminService_Backup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) VerifyAudit(ctx context.Context, in *VerifyAuditRequest, opts ...grpc.CallOption) (*VerifyAuditResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(VerifyAuditResponse)
@@ -758,6 +771,8 @@ type AdminServiceServer interface {
 	// Needs the passphrase to keep less, since that destroys evidence.
 	RetainAudit(context.Context, *RetainAuditRequest) (*RetainAuditResponse, error)
 	ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error)
+	// Widens nothing, and is on record since the file holds the signing key.
+	Backup(context.Context, *BackupRequest) (*BackupResponse, error)
 	// Fails with `conflict` at the first record that breaks the chain.
 	VerifyAudit(context.Context, *VerifyAuditRequest) (*VerifyAuditResponse, error)
 }
@@ -918,6 +933,9 @@ func (UnimplementedAdminServiceServer) RetainAudit(context.Context, *RetainAudit
 }
 func (UnimplementedAdminServiceServer) ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadAudit not implemented")
+}
+func (UnimplementedAdminServiceServer) Backup(context.Context, *BackupRequest) (*BackupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Backup not implemented")
 }
 func (UnimplementedAdminServiceServer) VerifyAudit(context.Context, *VerifyAuditRequest) (*VerifyAuditResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method VerifyAudit not implemented")
@@ -1842,6 +1860,24 @@ func _AdminService_ReadAudit_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_Backup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BackupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).Backup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_Backup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).Backup(ctx, req.(*BackupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_VerifyAudit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(VerifyAuditRequest)
 	if err := dec(in); err != nil {
@@ -2066,6 +2102,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReadAudit",
 			Handler:    _AdminService_ReadAudit_Handler,
+		},
+		{
+			MethodName: "Backup",
+			Handler:    _AdminService_Backup_Handler,
 		},
 		{
 			MethodName: "VerifyAudit",

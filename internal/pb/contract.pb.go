@@ -268,7 +268,9 @@ type Spending struct {
 	Calls       int64                  `protobuf:"varint,2,opt,name=calls,proto3" json:"calls,omitempty"`
 	OutputBytes int64                  `protobuf:"varint,3,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
 	// A hash of each changed path. It has a record of its own, being long and seldom written.
-	Files         []uint64 `protobuf:"fixed64,4,rep,packed,name=files,proto3" json:"files,omitempty"`
+	Files []uint64 `protobuf:"fixed64,4,rep,packed,name=files,proto3" json:"files,omitempty"`
+	// It came from a backup, and what was spent after that is not known.
+	Incomplete    bool `protobuf:"varint,5,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -329,6 +331,13 @@ func (x *Spending) GetFiles() []uint64 {
 		return x.Files
 	}
 	return nil
+}
+
+func (x *Spending) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
 }
 
 // ContractInfo tells a caller of its contract.
@@ -606,13 +615,16 @@ const file_paddock_v1_contract_proto_rawDesc = "" +
 	"\x05calls\x18\x0e \x01(\x03R\x05calls\x12\x18\n" +
 	"\aseconds\x18\x0f \x01(\x03R\aseconds\x12#\n" +
 	"\rchanged_files\x18\x10 \x01(\x03R\fchangedFiles\x12!\n" +
-	"\foutput_bytes\x18\x11 \x01(\x03R\voutputBytes\"\x94\x01\n" +
+	"\foutput_bytes\x18\x11 \x01(\x03R\voutputBytes\"\xb4\x01\n" +
 	"\bSpending\x129\n" +
 	"\n" +
 	"first_call\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tfirstCall\x12\x14\n" +
 	"\x05calls\x18\x02 \x01(\x03R\x05calls\x12!\n" +
 	"\foutput_bytes\x18\x03 \x01(\x03R\voutputBytes\x12\x14\n" +
-	"\x05files\x18\x04 \x03(\x06R\x05files\"P\n" +
+	"\x05files\x18\x04 \x03(\x06R\x05files\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x05 \x01(\bR\n" +
+	"incomplete\"P\n" +
 	"\fContractInfo\x12\x16\n" +
 	"\x06sha256\x18\x01 \x01(\tR\x06sha256\x12\x14\n" +
 	"\x05terms\x18\x02 \x03(\tR\x05terms\x12\x12\n" +

@@ -89,7 +89,9 @@ type Workspace struct {
 	Scratch bool                   `protobuf:"varint,6,opt,name=scratch,proto3" json:"scratch,omitempty"`
 	Created *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created,proto3" json:"created,omitempty"`
 	// A removed workspace stays on record, so that a client cannot bring it back.
-	Removed       *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=removed,proto3" json:"removed,omitempty"`
+	Removed *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=removed,proto3" json:"removed,omitempty"`
+	// A file system was mounted on the directory at registration. Without one, it is not the workspace.
+	Mounted       bool `protobuf:"varint,9,opt,name=mounted,proto3" json:"mounted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -178,6 +180,13 @@ func (x *Workspace) GetRemoved() *timestamppb.Timestamp {
 		return x.Removed
 	}
 	return nil
+}
+
+func (x *Workspace) GetMounted() bool {
+	if x != nil {
+		return x.Mounted
+	}
+	return false
 }
 
 // Settings is what the operator decides for a workspace.
@@ -806,7 +815,7 @@ var File_paddock_v1_workspace_proto protoreflect.FileDescriptor
 const file_paddock_v1_workspace_proto_rawDesc = "" +
 	"\n" +
 	"\x1apaddock/v1/workspace.proto\x12\n" +
-	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x02\n" +
+	"paddock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcd\x02\n" +
 	"\tWorkspace\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -817,7 +826,8 @@ const file_paddock_v1_workspace_proto_rawDesc = "" +
 	"repository\x12\x18\n" +
 	"\ascratch\x18\x06 \x01(\bR\ascratch\x124\n" +
 	"\acreated\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x124\n" +
-	"\aremoved\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aremoved\"\xd9\x03\n" +
+	"\aremoved\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aremoved\x12\x18\n" +
+	"\amounted\x18\t \x01(\bR\amounted\"\xd9\x03\n" +
 	"\bSettings\x12\x1b\n" +
 	"\tread_only\x18\x01 \x01(\bR\breadOnly\x124\n" +
 	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\x12\x12\n" +

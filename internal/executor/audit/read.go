@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -130,7 +131,7 @@ func (l *Log) Verify(ctx context.Context, receiptHash string, seq uint64) (*pb.V
 }
 
 func errBroken(why error) error {
-	return fault.New(fault.Conflict, "the audit chain is broken: %v", why).WithHint("the store was changed outside Paddock; keep a copy of it as evidence")
+	return fault.New(fault.Conflict, "the audit chain is broken: %v", why).WithHint("the store was damaged, or changed outside Paddock; keep a copy of it as evidence, as `adminctl restore FILE` does")
 }
 
 // walk visits each record that is kept, once it has been found to follow from the one before.
@@ -138,6 +139,33 @@ func (l *Log) walk(ctx context.Context, visit func(previous, next link) error) (
 	l.pruning.RLock()
 	defer l.pruning.RUnlock()
 	l.flush()
+	return l.walkHeld(ctx, visit)
+}
+
+// Snapshot visits all that the store held at one commit: its tables, and then the chain, which is checked.
+func (l *Log) Snapshot(ctx context.Context, visit store.Visitor) (records uint64, err error) {
+	l.pruning.RLock()
+	defer l.pruning.RUnlock()
+	l.flush()
+	end, err := l.store.Snapshot(visit)
+	if err != nil {
+		return 0, err
+	}
+	_, err = l.walkHeld(ctx, func(_, next link) error {
+		key := store.Number(next.seq)
+		if key > end {
+			return io.EOF
+		}
+		records++
+		return visit(store.Audit, []byte(key), slices.Concat(next.hash[:], next.record))
+	})
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return records, err
+}
+
+func (l *Log) walkHeld(ctx context.Context, visit func(previous, next link) error) (last link, err error) {
 	last, err = l.start(ctx)
 	for visits := maxVisits; visits == maxVisits && err == nil; {
 		visits = 0

@@ -44,6 +44,15 @@ func (l *Log) Retain(keep *durationpb.Duration) error {
 	return l.store.Write(store.Retention.Put(store.Sole, r))
 }
 
+// RetainAtLeast raises the setting to keep, and to the default, if it is below either.
+func (l *Log) RetainAtLeast(keep time.Duration) error {
+	r, err := l.Retention()
+	if err != nil {
+		return err
+	}
+	return l.Retain(durationpb.New(max(r.GetKeep().AsDuration(), keep, defaultRetention)))
+}
+
 // checkpoint is what is signed. Its first words keep it from passing for a proof.
 func checkpoint(r *pb.Retention) []byte {
 	return fmt.Appendf(nil, "paddock audit checkpoint %d %x %d", r.GetPrunedSeq(), r.GetPrunedHash(), r.GetPrunedTime().GetSeconds())
@@ -66,8 +75,8 @@ func (l *Log) start(ctx context.Context) (link, error) {
 }
 
 // Prune drops the records that are older than the setting, behind a signed checkpoint. It vouches for
-// none that breaks the chain, and always keeps the last one, from which the chain goes on.
-func (l *Log) Prune(ctx context.Context, now time.Time) error {
+// none that breaks the chain, and always keeps the last one, from which the chain goes on. sure gives the present.
+func (l *Log) Prune(ctx context.Context, sure func(keep time.Duration) time.Time) error {
 	l.pruning.Lock()
 	defer l.pruning.Unlock()
 	l.flush()
@@ -75,6 +84,7 @@ func (l *Log) Prune(ctx context.Context, now time.Time) error {
 	if err != nil {
 		return err
 	}
+	now := sure(r.GetKeep().AsDuration())
 	last, err := l.start(ctx)
 	for from, end := last.seq, l.Len(); err == nil; {
 		var changes []store.Change

@@ -1,19 +1,24 @@
 package auth_test
 
 import (
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"paddock/internal/executor/auth"
-	"paddock/internal/executor/store/storetest"
 	"paddock/internal/fault"
 	"paddock/internal/pb"
 )
 
 func TestWrongPassphrasesAreLimitedAcrossRestarts(t *testing.T) {
-	s, now := storetest.New(t), time.Now()
-	check := func(given string, at time.Time) error { return auth.NewPassphrase(s).Check(given, "test", at) }
+	after := func(boot string, uptime time.Duration) *pb.Moment {
+		return &pb.Moment{Boot: boot, Uptime: durationpb.New(uptime)}
+	}
+	s, now := filepath.Join(t.TempDir(), "passphrase"), after("first", time.Hour)
+	check := func(given string, at *pb.Moment) error { return auth.NewPassphrase(s).Check(given, "test", at) }
 	if err := check("anything", now); !fault.Is(err, fault.Denied) {
 		t.Fatalf("with none set: %v", err)
 	}
@@ -32,10 +37,12 @@ func TestWrongPassphrasesAreLimitedAcrossRestarts(t *testing.T) {
 		}
 	}
 	const right = "cafe\u0301 au lait"
-	if err := check(right, now.Add(59*time.Second)); !fault.Is(err, fault.RateLimited) {
-		t.Fatalf("during the wait: %v", err)
+	for _, at := range []*pb.Moment{after("first", time.Hour+59*time.Second), after("second", 59*time.Second)} {
+		if err := check(right, at); !fault.Is(err, fault.RateLimited) {
+			t.Fatalf("during the wait: %v", err)
+		}
 	}
-	if err := check(right, now.Add(61*time.Second)); err != nil {
+	if err := check(right, after("first", time.Hour+61*time.Second)); err != nil {
 		t.Fatalf("after the wait: %v", err)
 	}
 }

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"cmp"
 	"hash/fnv"
 	"maps"
 	"slices"
@@ -90,6 +91,26 @@ func (b *Book) Sweep(now time.Time, end func(caller string, why *fault.Error)) {
 	}
 }
 
+// Shift moves the start of every budget of time by as much as the clock was set back.
+func (b *Book) Shift(by time.Duration) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	shift := func(key string, spent *pb.Spending) {
+		if first := spent.GetFirstCall(); first != nil {
+			spent.FirstCall = timestamppb.New(first.AsTime().Add(by))
+			b.Store.Queue(store.Spending.Put(key, spent))
+		}
+	}
+	err := store.Spending.Each(b.Store, "", shift)
+	// A meter is ahead of the store, so its word comes last.
+	for _, m := range b.meters {
+		m.mu.Lock()
+		shift(m.callsKey(), m.spent)
+		m.mu.Unlock()
+	}
+	return cmp.Or(err, b.Store.Flush())
+}
+
 // Meter is one caller's contract, with what it has spent. It is safe for concurrent use.
 type Meter struct {
 	*Contract
@@ -142,6 +163,9 @@ func (m *Meter) Admit(t *tool.Tool, now time.Time) error {
 	switch {
 	case free(t):
 		return nil
+	case m.spent.GetIncomplete() && max(m.GetCalls(), m.GetSeconds(), m.GetChangedFiles(), m.GetOutputBytes()) > 0:
+		return fault.New(fault.Denied, "the contract's budget counts as spent, since a backup was restored and what it lacks is not known").
+			WithHint("the operator can connect with another contract")
 	case reached(m.spent.GetCalls(), m.GetCalls()):
 		return spent("calls")
 	case m.late(now):

@@ -281,3 +281,20 @@ func (b *Book) Withdraw(kind pb.GrantKind, values ...string) {
 		}
 	}
 }
+
+// Shift moves the end of every grant and request by as much as the clock was set back.
+func (b *Book) Shift(by time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for id, e := range b.grants {
+		e.expires, e.grant = e.expires.Add(by), proto.CloneOf(e.grant)
+		if e.grant.Expires = timestamppb.New(e.expires); !e.spent() {
+			b.store.Queue(store.Grants.Put(id, e.grant))
+		}
+	}
+	for _, r := range b.requests {
+		r.record = proto.CloneOf(r.record)
+		r.record.Expires = timestamppb.New(r.record.GetExpires().AsTime().Add(by))
+		b.store.Queue(store.Requests.Put(r.record.GetId(), r.record))
+	}
+}

@@ -38,7 +38,7 @@ func (s *Store) makeRoom() {
 	s.tree.Lock()
 	defer s.tree.Unlock()
 	if s.crowded() {
-		report(s.prune(time.Now()))
+		report(s.prune(time.Time{})) // Age is for Prune, whose caller knows whether to believe the clock.
 	}
 }
 
@@ -78,6 +78,17 @@ func (s *Store) Prune(now time.Time) error {
 	return errors.Join(errs...)
 }
 
+// Pin keeps contents from being deleted until unpin, so that a copy of the index, then the journal, and then the contents is whole.
+func (s *Store) Pin() (unpin func()) {
+	add := func(n int) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.pins += n
+	}
+	add(1)
+	return func() { add(-1) }
+}
+
 // prune keeps the contents of the tree as it is, and the newest changes that fit beside them. tree is held.
 func (s *Store) prune(now time.Time) error {
 	wanted, bytes := map[Sum]int64{}, int64(0)
@@ -96,6 +107,9 @@ func (s *Store) prune(now time.Time) error {
 
 	limits := s.limits()
 	return s.with(func(j *journal) error {
+		if s.pins > 0 {
+			return nil
+		}
 		// take returns the contents that only this frame needs so far.
 		take := func(f frame) (added []State, err error) {
 			body, err := j.body(f)

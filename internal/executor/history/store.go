@@ -67,6 +67,7 @@ type Store struct {
 
 	mu      sync.Mutex
 	journal *journal
+	pins    int
 }
 
 func (s *Store) quota() int64        { return int64(s.limits().GetHistoryBytes()) }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"paddock/internal/executor/auth"
 	"paddock/internal/executor/store"
@@ -207,6 +208,20 @@ func (i *Issuer) Sweep(now time.Time, keep func(workspaceID string) bool) {
 		}
 	}
 	maps.DeleteFunc(i.assertions, func(_ hash, expires time.Time) bool { return now.After(expires) })
+}
+
+// Shift moves the end of every code and token by as much as the clock was set back.
+func (i *Issuer) Shift(by time.Duration) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	for _, c := range i.connections {
+		for _, secret := range slices.Concat([]*pb.Secret{c.GetPairingCode(), c.GetCode()}, c.GetAccessTokens(), c.GetRefreshTokens()) {
+			if secret != nil {
+				secret.Expires = timestamppb.New(secret.GetExpires().AsTime().Add(by))
+			}
+		}
+		i.queue(c)
+	}
 }
 
 // refuse makes an error that a client is told of under one of OAuth's names.

@@ -55,6 +55,21 @@ func (i *Issuer) ResetSettings() {
 	i.config.Store.Queue(store.RemoteSettings.Delete(store.Sole))
 }
 
+// Narrowest is what the default settings and each of these allow. A nil one is passed over.
+func Narrowest(all ...*pb.RemoteSettings) *pb.RemoteSettings {
+	least := defaultSettings()
+	for _, s := range all {
+		if s == nil {
+			continue
+		}
+		least.RedirectHosts = slices.DeleteFunc(least.RedirectHosts, func(host string) bool { return !slices.Contains(s.GetRedirectHosts(), host) })
+		least.MetadataHosts = slices.DeleteFunc(least.MetadataHosts, func(host string) bool { return !slices.Contains(s.GetMetadataHosts(), host) })
+		least.AccessLifetime = durationpb.New(min(least.GetAccessLifetime().AsDuration(), s.GetAccessLifetime().AsDuration()))
+		least.RefreshGrace = durationpb.New(min(least.GetRefreshGrace().AsDuration(), s.GetRefreshGrace().AsDuration()))
+	}
+	return least
+}
+
 // Change is the settings as a request would leave them, and each way in which
 // that widens, worded to complete "the passphrase is needed to".
 func Change(before *pb.RemoteSettings, req *pb.UpdateRemoteSettingsRequest) (after *pb.RemoteSettings, widenings []string, err error) {

@@ -42,6 +42,8 @@ type Config struct {
 	LogDir string
 	// Ended, if set, hears of each job's end before anyone who waits for it, and whether it had been detached. No lock is held.
 	Ended func(record *pb.Job, detached bool)
+	// Sure, if set, is the present by which a job's age is judged, in place of a clock that may have jumped.
+	Sure func(keep time.Duration) time.Time
 }
 
 // Table is all the jobs. It is safe for concurrent use. The records that it
@@ -69,6 +71,9 @@ type Table struct {
 func Open(config Config) (*Table, error) {
 	if config.Ended == nil {
 		config.Ended = func(*pb.Job, bool) {}
+	}
+	if config.Sure == nil {
+		config.Sure = func(time.Duration) time.Time { return time.Now() }
 	}
 	if err := os.MkdirAll(config.LogDir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the directory for job logs: %w", err)
@@ -141,7 +146,7 @@ func (t *Table) keep(j *Job) (pruned []*Job) {
 	for len(t.finished) > keepInAll || len(t.finished) > 1 && t.keptBytes > keepLogBytes {
 		prune(0)
 	}
-	for len(t.finished) > 0 && time.Since(t.finished[0].Record().GetEnded().AsTime()) > keepFor {
+	for now := t.config.Sure(keepFor); len(t.finished) > 0 && now.Sub(t.finished[0].Record().GetEnded().AsTime()) > keepFor; {
 		prune(0)
 	}
 	return pruned

@@ -154,6 +154,7 @@ func (r *Registry) place(fresh *pb.Workspace, dir string) (ws *pb.Workspace, wid
 	if err := r.bounds.checkWorkspace(path); err != nil {
 		return nil, nil, err
 	}
+	ws.Mounted = paths.IsMountPoint(path)
 	if ws.Repository, err = git.Discover(path); err != nil {
 		return nil, nil, err
 	}

@@ -46,7 +46,12 @@ type Review func(proposed *pb.Workspace, widenings []string) error
 // packages gives the HOST[:PORT] entries that the network setting "packages" stands for.
 func Open(s *store.Store, state paths.State, homes []string, packages func() ([]string, error)) (*Registry, error) {
 	r := &Registry{store: s, state: state, homes: homes, bounds: newBounds(state, homes), packages: packages, byID: map[string]*pb.Workspace{}}
-	return r, store.Workspaces.Each(s, "", func(id string, ws *pb.Workspace) { r.byID[id] = ws })
+	return r, store.Workspaces.Each(s, "", func(id string, ws *pb.Workspace) {
+		// The state may have been moved, or restored elsewhere.
+		if r.byID[id] = ws; ws.GetScratch() {
+			ws.Path = filepath.Join(state.Scratch(), id)
+		}
+	})
 }
 
 // Get returns a workspace in any state, or nil.
@@ -203,6 +208,20 @@ func (r *Registry) TakeBackWidenings() error {
 		}
 	}
 	return nil
+}
+
+// Shift moves every expiry by as much as the clock was set back.
+func (r *Registry) Shift(by time.Duration) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	for _, ws := range r.all() {
+		if expires := ws.GetSettings().GetExpires(); expires != nil {
+			ws = proto.CloneOf(ws)
+			ws.Settings.Expires = timestamppb.New(expires.AsTime().Add(by))
+			r.publish(ws)
+			r.store.Queue(store.Workspaces.Put(ws.GetId(), ws))
+		}
+	}
 }
 
 // narrow takes effect even if the disk refuses it for now.

@@ -27,6 +27,8 @@ const (
 	maxAll  = 1000
 	// lateness is how long after its time a run still starts.
 	lateness = time.Minute
+	// correction is the step back above which a cron is planned afresh, as in Vixie cron.
+	correction = 3 * time.Hour
 	// maxCounted bounds the work of counting a cron's missed runs.
 	maxCounted = 10_000
 )
@@ -147,8 +149,23 @@ type Due struct {
 	Missed uint64
 }
 
-// TakeDue crosses off and returns all that are due. After an error, none may run.
-func (b *Book) TakeDue(now time.Time) (due []Due, err error) {
+// Shift follows a clock that was set back, to now. An interval keeps its length. A cron does not run
+// again for the times that repeat, unless so many do that the clock must have been wrong.
+func (b *Book) Shift(by time.Duration, now time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, s := range b.schedules {
+		if s.GetEvery() != nil {
+			b.change(s, func(s *pb.Schedule) { s.NextRun = timestamppb.New(s.GetNextRun().AsTime().Add(by)) })
+		} else if following := next(s, now); -by > correction && !following.IsZero() {
+			b.change(s, func(s *pb.Schedule) { s.NextRun = timestamppb.New(following) })
+		}
+	}
+}
+
+// TakeDue crosses off and returns all that are due. After an error, none may run. One that runs
+// once is given up as missed only when its time is before sure too, since the clock may be ahead.
+func (b *Book) TakeDue(now, sure time.Time) (due []Due, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for id, s := range b.schedules {
@@ -160,8 +177,11 @@ func (b *Book) TakeDue(now time.Time) (due []Due, err error) {
 		if d.Run {
 			d.Missed--
 		}
-		due = append(due, d)
-		if following := next(s, now); following.IsZero() {
+		following := next(s, now)
+		if following.IsZero() && !d.Run && latest.After(sure) {
+			continue
+		}
+		if due = append(due, d); following.IsZero() {
 			b.remove(id)
 		} else {
 			b.change(s, func(s *pb.Schedule) { s.NextRun, s.Missed = timestamppb.New(following), s.GetMissed()+d.Missed })

@@ -37,7 +37,7 @@ func TestRunsAcrossDaylightSavingChanges(t *testing.T) {
 		}
 		var got []string
 		for range strings.FieldsSeq(each.want) {
-			due, _ := book.TakeDue(book.All()[0].GetNextRun().AsTime())
+			due, _ := book.TakeDue(book.All()[0].GetNextRun().AsTime(), time.Time{})
 			if len(due) != 1 || !due[0].Run || due[0].Missed > 0 {
 				t.Fatalf("%+v: %+v is due", each, due)
 			}
@@ -71,7 +71,7 @@ func TestMissedRunsAreCountedAndNotPiledUp(t *testing.T) {
 		{9 * time.Hour, "map[cron:true 0 every:true 0]"},
 	} {
 		book, _ = Open(s)
-		due, err := book.TakeDue(start.Add(step.after))
+		due, err := book.TakeDue(start.Add(step.after), start.Add(step.after))
 		got := map[string]string{}
 		for _, d := range due {
 			got[d.GetTitle()] = fmt.Sprint(d.Run, d.Missed)

@@ -83,12 +83,17 @@ func (s *Sites) acquire(slot *slot, id string) (*Site, error) {
 	ws := s.config.Workspace(id)
 	root, err := os.Lstat(ws.GetPath())
 	if slot.site != nil && (err != nil || !os.SameFile(root, slot.site.root)) {
-		slot.close(fault.New(fault.Unavailable, "the directory of the workspace %s was removed or replaced", ws.GetName()))
+		slot.close(errGone(ws))
 	}
 	if slot.site == nil {
 		if err := cmp.Or(err, checkRoot(ws.GetPath())); err != nil {
 			return nil, fault.New(fault.Unavailable, "the directory of the workspace %s cannot be used: %v", ws.GetName(), err).
 				WithHint("put it back, or remove the workspace with %s", fault.Command("adminctl", "workspace", "remove", ws.GetPath()))
+		}
+		// What was written to the bare directory would be hidden as soon as the disk came back.
+		if ws.GetMounted() && !paths.IsMountPoint(ws.GetPath()) {
+			return nil, fault.New(fault.Unavailable, "the disk of the workspace %s is no longer mounted at %s", ws.GetName(), ws.GetPath()).
+				WithHint("mount it again; or, to use the directory as it is now, the operator can run %s", fault.Command("adminctl", "workspace", "add", ws.GetPath()))
 		}
 		if slot.site, err = open(&s.config, ws, root); err != nil {
 			return nil, err
@@ -96,6 +101,33 @@ func (s *Sites) acquire(slot *slot, id string) (*Site, error) {
 	}
 	slot.site.users.Add(1)
 	return slot.site, nil
+}
+
+func errGone(ws *pb.Workspace) *fault.Error {
+	return fault.New(fault.Unavailable, "the directory of the workspace %s was removed or replaced", ws.GetName()).
+		WithHint("calls work again once there is one at %s", ws.GetPath())
+}
+
+// CloseGone closes each site whose directory is no longer at its path, so that no job goes on working where nobody looks.
+func (s *Sites) CloseGone() {
+	for _, id := range s.ids() {
+		slot := s.slot(id)
+		if !slot.mu.TryLock() {
+			continue
+		}
+		site := slot.site
+		if slot.mu.Unlock(); site == nil {
+			continue
+		}
+		// A disk that hangs must not hold the slot, which the kill switch needs.
+		if root, err := os.Lstat(site.ws.GetPath()); err != nil || !os.SameFile(root, site.root) {
+			slot.mu.Lock()
+			if slot.site == site {
+				slot.close(errGone(site.ws))
+			}
+			slot.mu.Unlock()
+		}
+	}
 }
 
 func checkRoot(path string) error {

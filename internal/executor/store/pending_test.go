@@ -14,7 +14,7 @@ import (
 	"paddock/internal/pb"
 )
 
-var values = Bucket{name: "values"}
+var values = Audit
 
 // afterCrash is what the next executor would find if this one died now, with harm done to the pending file.
 func afterCrash(t *testing.T, s *Store, harm func(pending []byte) []byte) map[string]string {
@@ -91,7 +91,7 @@ func TestOnlyWholeFramesOfTheLastEpochCount(t *testing.T) {
 
 func FuzzPendingFile(f *testing.F) {
 	epoch := []byte("epoch")
-	body := Encode(&pb.PendingChanges{Changes: []*pb.PendingChange{{Bucket: "values", Key: []byte("a")}}})
+	body := Encode(&pb.PendingChanges{Changes: []*pb.PendingChange{{Bucket: values.name, Key: []byte("a")}}})
 	sum := checksum(epoch, body)
 	frame := append(append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), sum[:]...), body...)
 	f.Add(frame[:len(frame)-1])

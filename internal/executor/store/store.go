@@ -5,15 +5,18 @@
 // sync, so concurrent calls share a sync. A failed commit drops nothing: it is
 // tried again, and Err reports the failure until then. A change that must be
 // durable before anyone need read it waits in the pending file, which is cheaper.
+// A file that is found damaged is neither written again nor replaced.
 package store
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -21,8 +24,8 @@ import (
 	"paddock/internal/fault"
 )
 
-// Format is the version of what the file holds. A change that an older executor
-// would misread raises it, and comes with a migration.
+// Format is the version of what the file holds, and of the files that are kept beside it,
+// such as history's. A change that an older executor would misread raises it, and comes with a migration.
 const Format = 1
 
 const (
@@ -36,7 +39,13 @@ var metaBucket, formatKey, epochKey = []byte("meta"), []byte("format"), []byte("
 
 // Store is the open file.
 type Store struct {
-	db *bolt.DB
+	db   *bolt.DB
+	path string
+	file fs.FileInfo
+	// damage is set for good once the file has been found damaged.
+	damage atomic.Pointer[fault.Error]
+	// RolledBack is set if the file opened at the commit before its last, or may have.
+	RolledBack bool
 
 	// writing is held for a commit, by whichever goroutine needs one first. It guards pending.
 	writing sync.Mutex
@@ -49,33 +58,17 @@ type Store struct {
 	committed   Ticket
 	timer       *time.Timer // Set while a lingering commit is due.
 	err         error
+	astray      error
 	closed      bool
 }
 
 // Ticket stands for some changes and all those queued before them.
 type Ticket uint64
 
-// Open opens or makes the file. One of a newer format is refused untouched.
-func Open(path string) (*Store, error) {
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
-	if err != nil {
-		return nil, fault.New(fault.Unavailable, "cannot open the store %s: %v", path, err).
-			WithHint("check that the file is yours, that its disk has room and that no other executor has it open")
-	}
-	s := &Store{db: db, pending: pending{path: path + PendingSuffix}}
-	if err = checkFormat(db); err == nil {
-		err = s.commitPending()
-	}
-	if err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	return s, nil
-}
-
 // commitPending takes in what a crash left in the pending file.
 func (s *Store) commitPending() error {
 	var epoch []byte
-	err := s.db.View(func(tx *bolt.Tx) error {
+	err := s.transact(s.db.View, func(tx *bolt.Tx) error {
 		epoch = bytes.Clone(tx.Bucket(metaBucket).Get(epochKey))
 		return nil
 	})
@@ -86,34 +79,11 @@ func (s *Store) commitPending() error {
 	if err == nil && len(changes) > 0 {
 		err = s.update(changes)
 	}
-	if err != nil {
+	if err != nil && !IsUnusable(err) {
 		return fault.New(fault.Unavailable, "cannot take in the last changes to the store, from %s: %v", s.pending.path, err).
 			WithHint("check that the file is yours and that its disk has room; nothing is lost")
 	}
-	return nil
-}
-
-func checkFormat(db *bolt.DB) error {
-	var format uint64
-	err := db.View(func(tx *bolt.Tx) error {
-		if meta := tx.Bucket(metaBucket); meta != nil && len(meta.Get(formatKey)) == 8 {
-			format = binary.BigEndian.Uint64(meta.Get(formatKey))
-		} else if first, _ := tx.Cursor().First(); first != nil {
-			return fault.New(fault.Unavailable, "%s is not a Paddock store", db.Path()).
-				WithHint("move the file away, or set PADDOCK_HOME to another directory")
-		}
-		return nil
-	})
-	switch {
-	case err != nil:
-		return err
-	case format > Format:
-		return fault.New(fault.Unavailable, "the store has format %d, and this Paddock knows formats up to %d", format, Format).
-			WithHint("upgrade Paddock; %s was not changed", db.Path())
-	case format == 0:
-		return db.Update(Change{bucket: string(metaBucket), key: string(formatKey), value: []byte(Number(Format))}.apply)
-	}
-	return nil
+	return err
 }
 
 // Queue adds changes to the next commit and returns at once.
@@ -185,9 +155,11 @@ func (s *Store) commit(ticket Ticket) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil {
+	if IsUnusable(err) {
+		return err
+	} else if err != nil {
 		s.err = fault.New(fault.Unavailable, "the audit log cannot be written: %v", err).
-			WithHint("calls stop until it can; free disk space for %s", s.db.Path())
+			WithHint("calls stop until it can; free some disk space for %s, and check that its disk can be written", s.path)
 		s.commitSoon()
 		return s.err
 	}
@@ -202,7 +174,7 @@ func (s *Store) update(changes []Change) error {
 	// A commit that fails may have reached the disk all the same, so neither epoch can be followed.
 	s.pending.epoch = nil
 	epoch := []byte(rand.Text())
-	err := s.db.Update(func(tx *bolt.Tx) error {
+	err := s.transact(s.db.Update, func(tx *bolt.Tx) error {
 		for _, change := range changes {
 			if err := change.apply(tx); err != nil {
 				return err
@@ -218,12 +190,15 @@ func (s *Store) update(changes []Change) error {
 
 // Err says why the store takes no writes now, or is nil.
 func (s *Store) Err() error {
+	if damage := s.damage.Load(); damage != nil {
+		return damage
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil && s.queuedBytes > maxQueued {
 		return fault.New(fault.Unavailable, "the audit log has fallen behind").WithHint("try again in a moment")
 	}
-	return s.err
+	return cmp.Or(s.astray, s.err)
 }
 
 // Close commits what is queued and closes the file.
@@ -231,6 +206,9 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
+	if s.damage.Load() != nil {
+		return nil // bbolt may have panicked with a lock held, and Err has said why.
+	}
 	if err := errors.Join(s.Flush(), s.pending.close(), s.db.Close()); err != nil {
 		return fmt.Errorf("closing the store: %w", err)
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"hash/crc32"
+	"slices"
 
 	bolt "go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
@@ -14,7 +16,7 @@ import (
 // The tables of the store, each with its key.
 var (
 	// Audit is keyed by Number(seq). A value is the chain's hash, then the record.
-	Audit = Bucket{name: "audit", appendOnly: true}
+	Audit = declare(Bucket{name: "audit", appendOnly: true})
 	// Workspaces are keyed by id.
 	Workspaces = table[pb.Workspace]("workspaces")
 	// Guards are keyed by workspace id.
@@ -49,9 +51,22 @@ var (
 	Spending  = table[pb.Spending]("spending")
 	// Retention holds one value, under Sole.
 	Retention = table[pb.Retention]("retention")
-	// Operator holds the passphrase, under that word.
-	Operator = table[pb.Passphrase]("operator")
+	// Clock holds one value, under Sole.
+	Clock = table[pb.ClockState]("clock")
 )
+
+// buckets lists them all.
+var buckets []Bucket
+
+func declare(b Bucket) Bucket {
+	buckets = append(buckets, b)
+	return b
+}
+
+// Tables lists every bucket but Audit.
+func Tables() []Bucket {
+	return slices.DeleteFunc(slices.Clone(buckets), func(b Bucket) bool { return b.decode == nil })
+}
 
 // Sole is the key in a table of one value.
 const Sole = "value"
@@ -85,7 +100,12 @@ func (c Change) apply(tx *bolt.Tx) error {
 type Bucket struct {
 	name       string
 	appendOnly bool
+	// decode is set for a Table's.
+	decode func(key string, value []byte) (proto.Message, error)
 }
+
+// Name is unique, and fit for a file.
+func (b Bucket) Name() string { return b.name }
 
 // Put stores value under key.
 func (b Bucket) Put(key string, value []byte) Change {
@@ -122,7 +142,7 @@ func (b Bucket) DescendBelow(s *Store, limit string, visit func(key, value []byt
 type move func(*bolt.Cursor) (key, value []byte)
 
 func (b Bucket) walk(s *Store, first, next move, visit func(key, value []byte) bool) error {
-	return s.db.View(func(tx *bolt.Tx) error {
+	return s.transact(s.db.View, func(tx *bolt.Tx) error {
 		bucket := tx.Bucket([]byte(b.name))
 		if bucket == nil {
 			return nil
@@ -143,10 +163,37 @@ type message[T any] interface {
 // Table is a table of messages. Reads see only what has been committed.
 type Table[T any, M message[T]] struct{ bucket Bucket }
 
-func table[T any, M message[T]](name string) Table[T, M] { return Table[T, M]{Bucket{name: name}} }
+func table[T any, M message[T]](name string) Table[T, M] {
+	return Table[T, M]{declare(Bucket{name: name, decode: func(key string, stored []byte) (proto.Message, error) {
+		encoded, ok := unseal(key, stored)
+		if value := M(new(T)); ok && proto.Unmarshal(encoded, value) == nil {
+			return value, nil
+		}
+		return nil, fmt.Errorf("the record %.60q in %s is not as it was written", key, name)
+	}})}
+}
+
+// seal adds a checksum of the key and the value, since bbolt keeps none and one changed bit can widen a setting.
+func seal(key string, value []byte) []byte {
+	return binary.BigEndian.AppendUint32(value, crcOf(key, value))
+}
+
+func unseal(key string, stored []byte) (value []byte, ok bool) {
+	value = stored[:max(len(stored)-crc32.Size, 0)]
+	return value, len(stored) >= crc32.Size && binary.BigEndian.Uint32(stored[len(value):]) == crcOf(key, value)
+}
+
+func crcOf(key string, value []byte) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE([]byte(key)), crc32.IEEETable, value)
+}
+
+// Bucket is the table with its values as they are stored.
+func (t Table[T, M]) Bucket() Bucket { return t.bucket }
 
 // Put stores value, as it is now, under key. Its strings are made valid UTF-8 first.
-func (t Table[T, M]) Put(key string, value M) Change { return t.bucket.Put(key, Encode(value)) }
+func (t Table[T, M]) Put(key string, value M) Change {
+	return t.bucket.Put(key, seal(key, Encode(value)))
+}
 
 // Delete removes key, if it is there.
 func (t Table[T, M]) Delete(key string) Change { return t.bucket.Delete(key) }
@@ -176,12 +223,12 @@ func (t Table[T, M]) scan(s *Store, prefix string, visit func(string, M) bool) e
 		if !bytes.HasPrefix(key, []byte(prefix)) {
 			return false
 		}
-		value := M(new(T))
-		if err := proto.Unmarshal(encoded, value); err != nil {
-			damage = fmt.Errorf("the store is damaged at %s/%q: %w", t.bucket.name, key, err)
+		value, err := t.bucket.decode(string(key), encoded)
+		if err != nil {
+			damage = s.damaged(err)
 			return false
 		}
-		return visit(string(key), value)
+		return visit(string(key), value.(M))
 	})
 	if err != nil {
 		return err
