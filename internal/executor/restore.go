@@ -92,7 +92,7 @@ func (r *restoration) run(ctx context.Context, passphrase string) (err error) {
 		return err
 	}
 	r.closeStores()
-	// An empty one sends the current store's along with it.
+	// An empty pending file sends the current one away with its store.
 	if err := cmp.Or(os.WriteFile(r.stage.Dir.Store()+store.PendingSuffix, nil, 0o600), r.pairKey(), r.setLatch()); err != nil {
 		return err
 	}
@@ -232,7 +232,7 @@ func (r *restoration) record(in *store.Store, message string, outcome error) err
 
 // currentContinues reports whether the current store is whole and is the backup's own, at a later time.
 func (r *restoration) currentContinues(ctx context.Context) bool {
-	if r.current == nil || r.current.RolledBack || store.KeyedAttempts.Bucket().Check(r.current) != nil {
+	if r.current == nil || r.current.RolledBack || r.current.Check() != nil {
 		return false
 	}
 	log, err := audit.Open(r.current, r.key)

@@ -13,10 +13,8 @@ import (
 	"paddock/internal/executor/grant"
 	"paddock/internal/executor/issuer"
 	"paddock/internal/executor/registry"
-	"paddock/internal/executor/replay"
 	"paddock/internal/executor/schedule"
 	"paddock/internal/executor/store"
-	"paddock/internal/fault"
 	"paddock/internal/pb"
 )
 
@@ -141,6 +139,9 @@ var keptBlind = map[string]bool{
 
 // keepRestrictions makes the backup's store allow no more than a reset of the passphrase would leave.
 func (r *restoration) keepRestrictions() error {
+	if err := closeAttempts(r.saved); err != nil {
+		return err
+	}
 	known, err := r.salvage()
 	if err != nil {
 		return err
@@ -151,7 +152,7 @@ func (r *restoration) keepRestrictions() error {
 	}
 	leftOut, err := workspaces.Distrust(known.workspaces)
 	r.report.LeftOut = append(r.report.LeftOut, leftOut...)
-	if err := errors.Join(err, r.restoreGuards(r.saved, nil, workspaces), r.listAuthority(), closeAttempts(r.saved, r.saved), r.narrowRest(known, workspaces)); err != nil {
+	if err := errors.Join(err, r.restoreGuards(r.saved, nil, workspaces), r.listAuthority(), r.narrowRest(known, workspaces)); err != nil {
 		return err
 	}
 	for _, table := range store.Tables() {
@@ -166,51 +167,6 @@ func (r *restoration) keepRestrictions() error {
 		return err
 	}
 	return r.finish(r.saved, "the store was not current, so no widening came back, and the kill switch is thrown")
-}
-
-// salvaged is what a store that does not continue the backup still says. Any of it may be missing.
-type salvaged struct {
-	workspaces []*pb.Workspace
-	remote     *pb.RemoteSettings
-	retention  *pb.Retention
-}
-
-// salvage takes from the current store whatever restricts, as far as that can be read.
-func (r *restoration) salvage() (known salvaged, err error) {
-	if r.current == nil {
-		return known, nil
-	}
-	// An open store refuses all reads once it has met damage, and the audit log is the likeliest place for that.
-	_ = r.current.Close()
-	if err := r.openCurrent(); err != nil || r.current == nil {
-		return known, err
-	}
-	workspaces, err := r.registryOf(r.current)
-	if err != nil {
-		return known, err
-	}
-	err = store.Workspaces.Each(r.current, "", func(id string, _ *pb.Workspace) { known.workspaces = append(known.workspaces, workspaces.Get(id)) })
-	known.remote, _ = store.RemoteSettings.Get(r.current, store.Sole) // Open has checked these.
-	known.retention, _ = store.Retention.Get(r.current, store.Sole)
-	err = cmp.Or(err, store.Contracts.Bucket().Copy(r.saved, r.current), store.Spending.Bucket().Copy(r.saved, r.current),
-		closeAttempts(r.saved, r.current), store.KeyedAttempts.Bucket().Copy(r.saved, r.current))
-	if store.IsUnusable(err) {
-		err = nil
-	}
-	return known, err
-}
-
-// closeAttempts keeps the keys of calls that were under way from running again. Their plans are for files as they were then.
-func closeAttempts(next, from *store.Store) error {
-	var open []*pb.Attempt
-	if err := store.OpenAttempts.Each(from, "", func(_ string, attempt *pb.Attempt) { open = append(open, attempt) }); err != nil {
-		return err
-	}
-	for _, attempt := range open {
-		attempt.Reply, attempt.Fault = nil, fault.New(fault.OutcomeUnknown, "a backup was restored that does not say how this call ended").WithHint("%s", errUnknown.Hint).Proto()
-		next.Queue(replay.Close(attempt)...)
-	}
-	return next.Flush()
 }
 
 func (r *restoration) listAuthority() error {

@@ -118,11 +118,11 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 			}
 			if now.Sub(pruned) > time.Hour {
 				pruned = now
-				if err := e.replay.Prune(e.clock.Sure(replay.Retention)); err != nil {
-					slog.Warn("forgetting old request keys", "error", err)
-				}
 				// This loop must go on following the latch.
 				e.activity.running.Go(func() {
+					if err := e.replay.Prune(e.clock.Sure(replay.Retention)); err != nil {
+						slog.Warn("forgetting old request keys", "error", err)
+					}
 					e.pruneHistories()
 					e.pruneAudit(ctx)
 				})

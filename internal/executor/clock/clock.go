@@ -73,6 +73,9 @@ type Watch struct {
 	// seen is the wall clock at the last Follow, in seconds.
 	seen atomic.Int64
 
+	// following is held for a whole Follow. mu is not, since what a jump moves may be waiting for Sure.
+	following sync.Mutex
+
 	mu    sync.Mutex
 	state *pb.ClockState
 }
@@ -102,6 +105,8 @@ type Jump struct {
 
 // Follow looks for a jump since the last look. Nobody gets past it until jumped has dealt with one.
 func (w *Watch) Follow(jumped func(Jump)) {
+	w.following.Lock()
+	defer w.following.Unlock()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now, then := w.read(), w.state.GetMoment()
@@ -115,7 +120,9 @@ func (w *Watch) Follow(jumped func(Jump)) {
 	steady := w.state.GetSteady().AsDuration() + passed
 	switch jump := shown - passed; {
 	case jump.Abs() > slack:
+		w.mu.Unlock()
 		jumped(Jump{jump, measured || jump < 0})
+		w.mu.Lock()
 		w.leap(jump, steady)
 	case measured && passed < saveEvery:
 		return

@@ -86,3 +86,14 @@ func TestNothingLooksOlderThanItsLimitBeforeItIs(t *testing.T) {
 		}
 	})
 }
+
+func TestSureAnswersWhileAJumpIsDealtWith(t *testing.T) {
+	m := newMachine(t, storetest.New(t))
+	before := m.Wall
+	m.Wall = m.Wall.Add(day)
+	var sure time.Time
+	m.watch.Follow(func(clock.Jump) { sure = m.watch.Sure(day) })
+	if !sure.Equal(before) {
+		t.Errorf("got %s, want %s", sure, before)
+	}
+}

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"os"
 	"slices"
 
 	bolt "go.etcd.io/bbolt"
@@ -26,8 +27,13 @@ func (b Bucket) Decode(key, value []byte) (message proto.Message, err error) {
 	return message, err
 }
 
-// Check reads and verifies every value.
-func (b Bucket) Check(s *Store) error {
+// Check reads and verifies every value of the Tables.
+func (s *Store) Check() error {
+	_, err := s.Snapshot(func(Bucket, []byte, []byte) error { return nil })
+	return err
+}
+
+func (b Bucket) check(s *Store) error {
 	return s.transact(s.db.View, func(tx *bolt.Tx) error { return b.dump(s, tx, func(Bucket, []byte, []byte) error { return nil }) })
 }
 
@@ -77,9 +83,54 @@ func (s *Store) Load(b Bucket, key, value []byte) error {
 	return nil
 }
 
-// Copy puts each value that one store has into another.
-func (b Bucket) Copy(to, from *Store) error {
-	return cmp.Or(from.transact(from.db.View, func(tx *bolt.Tx) error { return b.dump(from, tx, to.Load) }), to.Flush())
+// Salvage visits each value of the Tables that can still be read from a file in any condition, and is as it
+// was written. Those in its pending file come last. It changes neither file, and damage is no error.
+func Salvage(path string, visit Visitor) error {
+	s := &Store{path: path, pending: pending{path: path + PendingSuffix}}
+	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
+		return err
+	}
+	if err := s.open(true); IsUnusable(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer s.db.Close() //nolint:errcheck // Nothing was written.
+
+	var failed error
+	take := func(b Bucket, key, value []byte) error {
+		if message, _ := b.Decode(key, value); message != nil && failed == nil {
+			failed = visit(b, key, value)
+		}
+		return failed
+	}
+	// A page that cannot be read ends only the reading of its own table.
+	read := func(name []byte, use func(*bolt.Bucket) error) {
+		s.damage.Store(nil)
+		_ = s.transact(s.db.View, func(tx *bolt.Tx) error {
+			if bucket := tx.Bucket(name); bucket != nil {
+				return use(bucket)
+			}
+			return nil
+		})
+	}
+	for _, b := range Tables() {
+		read([]byte(b.name), func(bucket *bolt.Bucket) error {
+			return bucket.ForEach(func(key, value []byte) error { return take(b, key, value) })
+		})
+	}
+	var epoch []byte
+	read(metaBucket, func(meta *bolt.Bucket) error {
+		epoch = bytes.Clone(meta.Get(epochKey))
+		return nil
+	})
+	changes, err := s.pending.read(epoch)
+	for _, c := range changes {
+		if b, known := Named(c.bucket); known {
+			_ = take(b, []byte(c.key), c.value) // failed keeps it.
+		}
+	}
+	return cmp.Or(failed, err)
 }
 
 // Clear deletes every value.

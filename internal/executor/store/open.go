@@ -112,15 +112,19 @@ func (s *Store) inspect() (err error) {
 	if s.RolledBack, err = badMeta(s.path, s.db.Info().PageSize); err != nil {
 		return err
 	}
-	// The two that grow with use are checked as they are read, so that the start stays quick.
-	for _, b := range Tables() {
-		if b.name != KeyedAttempts.bucket.name {
-			if err := b.Check(s); err != nil {
-				return err
-			}
+	for _, b := range readAtStart {
+		if err := b.check(s); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// readAtStart are the tables that an executor reads whole before it serves. The rest grow with use,
+// and are checked as they are read, so that the start stays quick.
+var readAtStart = []Bucket{
+	Workspaces.bucket, Guards.bucket, Jobs.bucket, OpenAttempts.bucket, Grants.bucket, Requests.bucket, Schedules.bucket, Services.bucket,
+	Diagnostics.bucket, Clients.bucket, Connections.bucket, RemoteSettings.bucket, Trails.bucket, Retention.bucket, Clock.bucket,
 }
 
 func (s *Store) checkHead(tx *bolt.Tx) error {
