@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"paddock/internal/tool"
 )
 
 var (
@@ -58,7 +60,28 @@ func TestSoak(t *testing.T) {
 			t.Errorf("the executor said: %s", line)
 		}
 	}
+	s.checkEveryToolRan()
 	s.judge(samples)
+}
+
+// checkEveryToolRan fails for a new tool until a surface uses it.
+func (s *soak) checkEveryToolRan() {
+	calls := map[string]map[string]bool{}
+	for _, t := range tool.All() {
+		calls[t.GetName()] = map[string]bool{}
+	}
+	for _, r := range export(s.Rig) {
+		if ids := calls[r.Action]; ids != nil && r.Error == "" && r.Kind != "intent" {
+			ids[r.RequestID] = true
+		}
+	}
+	total := 0
+	for name, ids := range calls {
+		if total += len(ids); len(ids) < s.lap/rarestSurface {
+			s.T.Errorf("%s succeeded %d times in %d laps", name, len(ids), s.lap)
+		}
+	}
+	s.T.Logf("%d calls of %d tools succeeded", total, len(calls))
 }
 
 // gauge is one thing that is measured of one subject.

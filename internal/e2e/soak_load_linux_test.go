@@ -34,6 +34,8 @@ type soak struct {
 	web       *webFixture
 	api       *api
 	services  serviceRig
+	ssh       *sshHost
+	bound     *rig.Client
 }
 
 // surface is one kind of work. All that are due in a lap run at once, and each checks every reply.
@@ -42,10 +44,13 @@ type surface struct {
 	use   func()
 }
 
+const rarestSurface = 6
+
 func (s *soak) surfaces() []surface {
 	return []surface{
 		{1, s.files}, {1, s.search}, {1, s.jobs}, {1, s.terminal}, {1, s.shells}, {1, s.schedules}, {1, s.proxy}, {1, s.browser},
-		{1, s.desktop}, {1, s.service}, {1, s.reconnect}, {1, s.overHTTP}, {3, s.git}, {3, s.grants}, {6, s.proof},
+		{1, s.desktop}, {1, s.service}, {1, s.reconnect}, {1, s.overHTTP}, {1, s.contract}, {1, s.operator},
+		{2, s.outside}, {3, s.git}, {3, s.grants}, {rarestSurface, s.proof},
 	}
 }
 
@@ -54,7 +59,8 @@ func newSoak(t *testing.T) *soak {
 	s := &soak{relay: startRelay(t)}
 	c := s.relay.newComputer("soak")
 	s.Rig, s.gateway, s.passphrase = c.Rig, c.gateway, c.passphrase
-	// The executor that lasts must have the service's token.
+	// The executor that lasts must have the service's token, and the ssh that knows the host.
+	s.ssh = startSSHHost(s.Rig)
 	token := marker()
 	s.Env = append(s.Env, "API_TOKEN="+token)
 	s.Admin("stop")
@@ -67,17 +73,21 @@ func newSoak(t *testing.T) *soak {
 	s.publisher.publish()
 	s.publisher.allowFetch(s.publisher.forge.url)
 	s.web = serveWeb(s.Rig, anyPort, saying(strings.Repeat("from the web\n", 10_000)))
-	s.Admin("workspace", "set", s.Workspace, s.passphrase, "--network", s.web.address.String(), "--ask", "state_set",
+	s.Admin("workspace", "set", s.Workspace, s.passphrase, "--network", s.web.address.String(), "--ask", "state_set", "--trusted-host",
 		"--history-size", fmt.Sprint(historyKiB, "KiB"), "--log-size", fmt.Sprint(jobLogKiB, "KiB"))
+	s.Admin("grant", "add", "ssh", "--workspace", s.Workspace, "host=build", s.passphrase)
+	s.Admin("diagnostics", "enable", s.passphrase)
 
 	s.api = startAPI(t, sayOK, "Bearer "+token)
-	s.services = serviceRig{s.Rig, s.Connect("--workspace", s.Workspace, "--scopes", "services"), token, s.passphrase}
+	s.services = serviceRig{s.Rig, s.Connect("--workspace", s.Workspace, "--scopes", "services,diagnostics"), token, s.passphrase}
 	s.services.add("api", s.api.URL, "--methods", "get,post")
 	s.services.grant("api")
 
 	s.desk = bareDesk(t, s.Rig)
 	s.desk.startDesktopd(nil)
 	s.desk.control("panel")
+	s.desk.grant("desktop-clipboard", "access=read")
+	s.desk.grant("desktop-clipboard", "access=write")
 	s.app = s.desk.panel("panel", 100, 100, magenta)
 	s.desk.ready("panel", "Pad")
 
@@ -87,10 +97,14 @@ func newSoak(t *testing.T) *soak {
 	for i := range 200 {
 		s.Write(fmt.Sprintf("tree/%d/%d.txt", i/20, i), strings.Repeat("some text\n", 100)+fmt.Sprintln("needle", i))
 	}
+	s.Mkdir("bound")
+	s.bound = underContract(s.Rig, "tools.allow = ['file_*', 'job_*']\npaths.write = ['bound']\n"+noBudgets)
 	// The tables of jobs and notices start full, as they are on any day but the first.
-	for range keptJobs {
-		id := s.OK(&pb.RunJobRequest{Command: "sleep 0.01; echo filler", WaitMs: new(uint32(0))}).JobID
-		wantEqual(t, ended(s.Client, id).Body, "filler\n")
+	for _, c := range []*rig.Client{s.Client, s.bound} {
+		for range keptJobs / 2 {
+			id := c.OK(&pb.RunJobRequest{Command: "sleep 0.01; echo filler", WaitMs: new(uint32(0))}).JobID
+			wantEqual(t, ended(c, id).Body, "filler\n")
+		}
 	}
 	return s
 }
@@ -173,6 +187,7 @@ func (s *soak) browser() {
 	b := s.surfer
 	shown := b.page(&pb.OpenPageRequest{TabId: s.tab, Url: fmt.Sprint(b.origin, "/controls.html?", s.lap)})
 	wantIn(s.T, b.act(shown.on("click", "Count 0")).Body, "Count 1")
+	wantIn(s.T, b.OK(&pb.ReadPageRequest{TabId: s.tab}).Body, "Count 1")
 	wantEqual(s.T, b.eval("6 * 7"), "42")
 	if s.lap%3 == 1 {
 		other := b.open("frame.html")
@@ -189,12 +204,36 @@ func (s *soak) desktop() {
 	s.desk.input("panel", `{"action":"click",%s}`, seen.at(`button "Save"`)).ok()
 	s.WaitFor("the app to be clicked", func() bool { return strings.Count(s.app.output(), "pressed Save") == s.lap+1 })
 	wantEqual(s.T, s.desk.call("screenshot", `{"app":"panel"}`).ok().colours(image.Rectangle{})[magenta] > 0, true)
+	wantIn(s.T, s.desk.call("element_at", `{%s}`, seen.at(`button "Save"`)).ok().Text, "Save")
+	wantEqual(s.T, s.desk.call("app", `{"action":"activate","app":"panel"}`).ok().Verified, true)
+	s.desk.call("clipboard", `{"action":"write","text":%q}`, name).ok()
+	wantEqual(s.T, s.desk.call("clipboard", `{"action":"read"}`).ok().Body, name)
 }
 
 func (s *soak) service() {
 	wantEqual(s.T, s.services.OK(serviceGet("api", "/items")).Body, "ok")
 	wantEqual(s.T, s.services.OK(servicePost("api", "/items", "{}")).Body, "ok{}")
 	wantEqual(s.T, s.api.asked(), "GET /items; POST /items")
+}
+
+func (s *soak) outside() {
+	command := fmt.Sprint("sleep 600 & echo lap ", s.lap)
+	wantEqual(s.T, s.OK(trusted(command)).Body, s.text(1))
+	wantEqual(s.T, s.OK(s.ssh.run(command)).Body, s.text(1))
+}
+
+func (s *soak) contract() {
+	path := fmt.Sprint("bound/", s.lap)
+	s.bound.OK(create(path, s.text(1)))
+	wantEqual(s.T, s.bound.ShellOK("cat "+path+" && rm "+path), s.text(1))
+	s.bound.Fails("denied", &pb.ReadFileRequest{Path: "README"})
+}
+
+// operator looks at the installation, and a diagnostic call at the machine.
+func (s *soak) operator() {
+	wantIn(s.T, s.Admin("job", "list"), "serve.mjs")
+	wantIn(s.T, s.Admin("audit", "tail", "-n", "1000"), "job_run")
+	wantIn(s.T, s.services.OK(&pb.InspectHostRequest{View: pb.HostView_HOST_VIEW_PROCESSES, Find: "serve.mjs"}).Body, "node")
 }
 
 // reconnect is a client that comes, and dies with a call in flight.

@@ -24,8 +24,8 @@ const (
 	processMark = " #"
 	// historyKiB is small, so that the history is pruned all through the run.
 	historyKiB = 4096
-	// keptJobs is what the executor keeps for one caller. The soak's jobs are one caller's.
-	keptJobs       = 250
+	// keptJobs is what the executor keeps for the two callers that run jobs.
+	keptJobs       = 2 * 250
 	jobLogKiB      = 64
 	browserProfile = "the browser's profile"
 	soakOthers     = "browsers, shells and other children"
