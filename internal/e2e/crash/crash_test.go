@@ -59,8 +59,13 @@ func TestKillsAtRandomPointsLoseNothing(t *testing.T) {
 	tr.workers = tr.hire()
 	r.Git("add", "git")
 	r.Git("commit", "-q", "-m", "first")
+	r.Admin("workspace", "add", r.Workspace, "--trusted-host", r.SetPassphrase())
+	r.Admin("stop")
 	tr.client = r.Connect()
 	tr.awaitAnswer()
+	// The count that must fall to zero after each kill does see into a sandbox.
+	tr.client.Background("echo up; " + tr.stubborn())
+	r.WaitFor("the first job's process", func() bool { return r.Processes(tr.marker) > 0 })
 	for _, w := range tr.workers {
 		w.state = w.observe()
 	}

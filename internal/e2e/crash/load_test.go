@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	jobsDir, shellDir = "jobs", "shell"
-	batchFiles        = 6
+	jobsDir, hostDir, shellDir = "jobs", "host", "shell"
+	batchFiles                 = 6
 	// longLog is where a file that is appended to starts again.
 	longLog = 2000
 )
@@ -42,6 +42,7 @@ func (tr *trial) hire() (workers []*worker) {
 	add("moves", manage, "0/a", "0/b", "0/deep/c")
 	add("undos", undo, batch...)
 	add(jobsDir, runJob, "log")
+	add(hostDir, runJob, "log")
 	add(shellDir, runInShell, "log")
 	notes := add("notes", setNote)
 	notes.observe = notes.note
@@ -168,13 +169,18 @@ func (w *worker) lingering() (command string, lingers bool) {
 	if len(w.calls) > 3 || w.random.IntN(2) == 0 {
 		return "", false
 	}
-	return `; (sh -c 'trap "" TERM HUP; sleep 600; :' ` + w.marker + ` &)`, true
+	return "; (" + w.stubborn() + " &)", true
 }
+
+func (tr *trial) stubborn() string { return `sh -c 'trap "" TERM HUP; sleep 600; :' ` + tr.marker }
 
 func runJob(w *worker) *call {
 	return w.logged(func(log, line string) *call {
 		child, lingers := w.lingering()
 		request := &pb.RunJobRequest{Command: "echo " + line + " >> " + log + child, Pty: w.random.IntN(4) == 0}
+		if w.dir == hostDir {
+			request.Profile = pb.JobProfile_JOB_PROFILE_TRUSTED_HOST
+		}
 		if lingers {
 			request.Command, request.Until = request.GetCommand()+"; echo up; sleep 600", "up"
 		}

@@ -144,7 +144,7 @@ func (w *worker) checkFilesAreWhole() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// A command writes in place, and may not have died yet.
-	if len(w.calls) == 0 || w.dir == jobsDir || w.dir == shellDir {
+	if len(w.calls) == 0 || w.dir == jobsDir || w.dir == hostDir || w.dir == shellDir {
 		return
 	}
 	// A reply that was on its way may have let one more call be planned.
