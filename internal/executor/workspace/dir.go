@@ -111,6 +111,8 @@ type scope struct {
 	named []string
 	// expectation is set while a call that may change files runs under rules.
 	expectation *guard.Expectation
+	// probing is set when nobody will read the error.
+	probing bool
 }
 
 func (d *Dir) scope(ctx context.Context) (*scope, error) {

@@ -41,6 +41,18 @@ func (d *Dir) Open(ctx context.Context, path string) (*File, error) {
 	return s.open(path)
 }
 
+// CanOpen reports whether Open would succeed. It does not search the directory for a near match.
+func (d *Dir) CanOpen(ctx context.Context, path string) bool {
+	s, err := d.scope(ctx)
+	if err != nil {
+		return false
+	}
+	defer s.close()
+	s.probing = true
+	file, err := s.open(path)
+	return err == nil && file.Close() == nil
+}
+
 func (s *scope) open(path string) (*File, error) {
 	p, err := s.existing(path, followLast)
 	if err != nil {

@@ -21,6 +21,9 @@ const maxNearEntries = 20_000
 // notFound is the error for a place where nothing is. It names what was probably meant.
 func (s *scope) notFound(p *place) error {
 	missing := fault.New(fault.NotFound, "%s does not exist", p.rel)
+	if s.probing {
+		return missing
+	}
 	if near, ok := s.nearPath(p); ok && !s.asksAbout(false, path.Dir(near)) {
 		if escaped := escapeJSON(near); escaped != near {
 			// A model that cannot type the character can type its escape.

@@ -281,3 +281,18 @@ func TestGitCredentialsAreScrubbedEverywhere(t *testing.T) {
 		}
 	}
 }
+
+func TestProbingForAFileListsNoDirectory(t *testing.T) {
+	const entries = 1000
+	tree := files{".env": marker}
+	for i := range entries {
+		tree[fmt.Sprint("file", i)] = "text"
+	}
+	f := tooltest.New(t, tree)
+	for name, want := range map[string]bool{"file1": true, "fil1": false, ".env": false, ".": false} {
+		var got bool
+		if allocations := testing.AllocsPerRun(5, func() { got = f.Dir.CanOpen(f.Ctx, name) }); got != want || allocations >= entries {
+			t.Errorf("%s: got %v, with %.0f allocations", name, got, allocations)
+		}
+	}
+}

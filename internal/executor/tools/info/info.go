@@ -134,8 +134,7 @@ func (s Service) describe(ctx context.Context, ws *pb.Workspace) (*pb.WorkspaceI
 		described.GitProblem = fault.From(err).Line()
 	}
 	for _, name := range ruleFiles {
-		if file, err := open.Dir.Open(ctx, name); err == nil {
-			_ = file.Close()
+		if open.Dir.CanOpen(ctx, name) {
 			described.RuleFiles = append(described.RuleFiles, name)
 		}
 	}
