@@ -90,6 +90,7 @@ func (a admin) ReadChanges(ctx context.Context, req *pb.ReadChangesRequest) (*pb
 	if req.GetChangeId() == "" {
 		open.History.Catch()
 		all, err := store.Changes()
+		all = slices.Clone(all)
 		slices.Reverse(all)
 		return &pb.ReadChangesResponse{Changes: all}, err
 	}

@@ -25,7 +25,9 @@ type journal struct {
 	frames int
 	// closed has the finished changes, oldest first, and open the frames of the others.
 	closed, open []frame
-	storedBytes  int64
+	// changes has that of each closed frame. It only grows, so readers share it.
+	changes     []*pb.Change
+	storedBytes int64
 }
 
 type frame struct {
@@ -66,7 +68,7 @@ func (j *journal) note(next *pb.JournalFrame, headBytes int64) {
 	}
 	j.open = slices.DeleteFunc(j.open, func(earlier frame) bool { return earlier.id() == f.id() })
 	if next.GetChange().GetPaths() > 0 {
-		j.closed = append(j.closed, f)
+		j.closed, j.changes = append(j.closed, f), append(j.changes, next.GetChange())
 	}
 }
 

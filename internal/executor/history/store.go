@@ -133,15 +133,13 @@ func (s *Store) finish(change *pb.Change, entries []Entry, uncovered []string) *
 	return summary
 }
 
-// Changes lists them, oldest first. The caller must not alter one.
+// Changes lists them, oldest first. The caller must not alter one, or the list.
 func (s *Store) Changes() (changes []*pb.Change, err error) {
 	if !s.exists() {
 		return nil, nil
 	}
 	err = s.with(func(j *journal) error {
-		for _, f := range j.closed {
-			changes = append(changes, f.GetChange())
-		}
+		changes = slices.Clip(j.changes)
 		return nil
 	})
 	return changes, err
