@@ -78,6 +78,9 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 		e.state.AdmissionSocket(): e.admissionServer(),
 	}
 	defer e.stop(servers)
+	// A stop does not wait for the pruning of a large store.
+	ctx, endPruning := context.WithCancel(ctx)
+	defer endPruning()
 	failed := make(chan error, len(servers))
 	for path, server := range servers {
 		listener, err := socket.Listen(path)
@@ -120,7 +123,7 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 				pruned = now
 				// This loop must go on following the latch.
 				e.activity.running.Go(func() {
-					if err := e.replay.Prune(e.clock.Sure(replay.Retention)); err != nil {
+					if err := e.replay.Prune(ctx, e.clock.Sure(replay.Retention)); err != nil && ctx.Err() == nil {
 						slog.Warn("forgetting old request keys", "error", err)
 					}
 					e.pruneHistories()

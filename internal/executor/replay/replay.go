@@ -5,6 +5,7 @@ package replay
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"sync"
@@ -124,16 +125,27 @@ func Close(attempt *pb.Attempt) []store.Change {
 	return []store.Change{Forget(attempt), store.KeyedAttempts.Put(keyOf(attempt), attempt)}
 }
 
+// pruneBatch keeps each transaction short, since calls wait for a write, and a write that grows the file for a read.
+const pruneBatch = 2000
+
 // Prune forgets the keys that are older than Retention.
-func (b *Book) Prune(now time.Time) error {
-	var old []store.Change
-	err := store.KeyedAttempts.Each(b.store, "", func(key string, attempt *pb.Attempt) {
-		if now.Sub(attempt.GetReceipt().GetTime().AsTime()) > Retention {
-			old = append(old, store.KeyedAttempts.Delete(key))
+func (b *Book) Prune(ctx context.Context, now time.Time) error {
+	for from, visits := "", pruneBatch; visits == pruneBatch; {
+		var old []store.Change
+		visits = 0
+		err := store.KeyedAttempts.From(b.store, from, func(key string, attempt *pb.Attempt) bool {
+			if now.Sub(attempt.GetReceipt().GetTime().AsTime()) > Retention {
+				old = append(old, store.KeyedAttempts.Delete(key))
+			}
+			from, visits = key+"\x00", visits+1
+			return visits < pruneBatch
+		})
+		if err == nil && len(old) > 0 {
+			err = b.store.Write(old...)
 		}
-	})
-	if err != nil || len(old) == 0 {
-		return err
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
 	}
-	return b.store.Write(old...)
+	return nil
 }

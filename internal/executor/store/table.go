@@ -200,7 +200,7 @@ func (t Table[T, M]) Delete(key string) Change { return t.bucket.Delete(key) }
 
 // Get returns the value under key, or nil.
 func (t Table[T, M]) Get(s *Store, key string) (found M, err error) {
-	err = t.scan(s, key, func(at string, value M) bool {
+	err = t.scan(s, key, key, func(at string, value M) bool {
 		if at == key {
 			found = value
 		}
@@ -211,15 +211,20 @@ func (t Table[T, M]) Get(s *Store, key string) (found M, err error) {
 
 // Each visits every value whose key starts with prefix, in key order. visit must not wait for a write.
 func (t Table[T, M]) Each(s *Store, prefix string, visit func(key string, value M)) error {
-	return t.scan(s, prefix, func(key string, value M) bool {
+	return t.scan(s, prefix, prefix, func(key string, value M) bool {
 		visit(key, value)
 		return true
 	})
 }
 
-func (t Table[T, M]) scan(s *Store, prefix string, visit func(string, M) bool) error {
+// From visits the values from the given key up, until visit returns false. visit must not wait for a write.
+func (t Table[T, M]) From(s *Store, from string, visit func(key string, value M) bool) error {
+	return t.scan(s, from, "", visit)
+}
+
+func (t Table[T, M]) scan(s *Store, from, prefix string, visit func(string, M) bool) error {
 	var damage error
-	err := t.bucket.Ascend(s, prefix, func(key, encoded []byte) bool {
+	err := t.bucket.Ascend(s, from, func(key, encoded []byte) bool {
 		if !bytes.HasPrefix(key, []byte(prefix)) {
 			return false
 		}
