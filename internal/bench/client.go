@@ -122,6 +122,7 @@ func (c *client) call(name string, arguments args) (text string, took float64, e
 // reply is the text of one of Paddock's tools, taken apart.
 type reply struct {
 	JobID       string `json:"job_id"`
+	ChangeID    string `json:"change_id"`
 	NextCursor  string `json:"next_cursor"`
 	State       string `json:"state"`
 	ExitCode    *int   `json:"exit_code"`

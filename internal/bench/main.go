@@ -55,5 +55,8 @@ func run(ctx context.Context, out io.Writer, bin, pattern string) error {
 			break
 		}
 	}
+	for _, r := range tools.grown {
+		err = errors.Join(err, r.close())
+	}
 	return err
 }

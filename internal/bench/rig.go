@@ -23,9 +23,10 @@ const rowLimit = 5 * time.Minute
 // rig is one row's own directories and servers. No two rows share a process, or its pages.
 type rig struct {
 	*tools
-	ctx    context.Context
-	cancel context.CancelFunc
-	dir    string
+	// ctx ends with whole, which is the run's, or at the rig's own limit.
+	whole, ctx context.Context
+	cancel     context.CancelFunc
+	dir        string
 	// ours is Paddock's workspace and theirs is the peer's.
 	ours, theirs string
 	state        paths.State
@@ -38,9 +39,15 @@ func newRig(ctx context.Context, t *tools) (*rig, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &rig{tools: t, dir: dir, ours: filepath.Join(dir, "ours"), theirs: filepath.Join(dir, "theirs"), state: paths.State(filepath.Join(dir, "state"))}
+	r := &rig{tools: t, whole: ctx, dir: dir, ours: filepath.Join(dir, "ours"), theirs: filepath.Join(dir, "theirs"), state: paths.State(filepath.Join(dir, "state"))}
 	r.ctx, r.cancel = context.WithTimeout(ctx, rowLimit)
 	return r, errors.Join(os.Mkdir(r.ours, 0o700), os.Mkdir(r.theirs, 0o700), os.Mkdir(r.home(), 0o700))
+}
+
+// allow starts the rig's time again. No server may be running.
+func (r *rig) allow(limit time.Duration) {
+	r.cancel()
+	r.ctx, r.cancel = context.WithTimeout(r.whole, limit)
 }
 
 func (r *rig) home() string { return filepath.Join(r.dir, "home") }

@@ -9,7 +9,7 @@ import (
 // rows is the table. A new measure is a line here and a function that prepares its two samples.
 func rows() []row {
 	const fs, dc, rg = "FS", "DC", "ripgrep"
-	return []row{
+	return append([]row{
 		{"Run `true`, sandboxed", dc + ", unsandboxed", ms, 0.5, 300, runTrue},
 		{"Run `true` in a lasting shell", dc + "'s command", ms, 0.25, 300, runTrueInShell},
 		{"One line to a Python prompt", dc, ms, 0.25, 100, pythonLine},
@@ -45,7 +45,7 @@ func rows() []row {
 		{"Observe `gtk3-widget-factory`", "a serial walk", ms, 0.25, 30, observeTime},
 		{"The reply to that", "the limit", kb, 1, 1, observeSize},
 		{"A decision among 1,000 rules and 1,000 grants", "the limit", us, 1, 100, decide},
-	}
+	}, scaleRows()...)
 }
 
 // expect fails a sample whose result is wrong, since then it did other work than its peer.

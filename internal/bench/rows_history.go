@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,11 +18,8 @@ const historyLimit = 2
 
 // tracked fills the workspace with a committed tree, and returns what times the two looks around one command.
 func tracked(r *rig, files int, scan bool) (sample, error) {
-	for i := range files {
-		dir := filepath.Join(r.ours, fmt.Sprintf("package%d/part%d", i/1000, i/20))
-		if err := errors.Join(os.MkdirAll(dir, 0o750), os.WriteFile(filepath.Join(dir, fmt.Sprintf("file%d.go", i)), fmt.Appendf(nil, "package p%d\n", i), 0o600)); err != nil {
-			return nil, err
-		}
+	if err := plant(r.ours, files); err != nil {
+		return nil, err
 	}
 	g, err := guard.Open(guard.Config{Root: r.ours, QuarantineDir: filepath.Join(r.dir, "quarantine")})
 	if err != nil {

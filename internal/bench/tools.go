@@ -27,10 +27,12 @@ type tools struct {
 	// cache also holds each row's files, since the temporary directory may be in memory, where a sync is free.
 	bin, cache, peers string
 	node, rg, bwrap   string
+	// grown has the installations that take long to make, which several rows use.
+	grown map[growth]*rig
 }
 
 func findTools(ctx context.Context, bin string) (*tools, error) {
-	t := &tools{}
+	t := &tools{grown: map[growth]*rig{}}
 	var errs [6]error
 	t.bin, errs[0] = filepath.Abs(bin)
 	t.cache, errs[1] = os.UserCacheDir()
