@@ -75,6 +75,8 @@ func newSoak(t *testing.T) *soak {
 	s.web = serveWeb(s.Rig, anyPort, saying(strings.Repeat("from the web\n", 10_000)))
 	s.Admin("workspace", "set", s.Workspace, s.passphrase, "--network", s.web.address.String(), "--ask", "state_set", "--trusted-host",
 		"--history-size", fmt.Sprint(historyKiB, "KiB"), "--log-size", fmt.Sprint(jobLogKiB, "KiB"))
+	// The browser's server is a job, and must last for the whole run.
+	s.Admin("workspace", "set", s.Workspace, s.passphrase, "--job-timeout", "24h")
 	s.Admin("grant", "add", "ssh", "--workspace", s.Workspace, "host=build", s.passphrase)
 	s.Admin("diagnostics", "enable", s.passphrase)
 
