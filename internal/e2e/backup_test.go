@@ -91,10 +91,12 @@ func TestABackupIsOnePrivateFileThatNoAgentCanRead(t *testing.T) {
 	r.Write(filepath.Join(r.State.Device(), "key"), secret)
 	r.Connect("--workspace", addScratch(r)).ShellOK("ln -s " + r.State.Device() + " way; mkfifo pipe; head -c 3000000 /dev/urandom > large")
 	r.Must(os.Symlink(r.Workspace, filepath.Join(r.Home, "alias")))
+	locked := r.Mkdir(filepath.Join(r.Home, "locked"))
+	r.Must(os.Chmod(locked, 0o500))
 
 	for dir, why := range map[string]string{
 		r.Workspace: "the workspace project", filepath.Join(r.Home, "alias"): "the workspace project", exposed: "exposed",
-		string(r.State): "Paddock's state", scratchDir(r): "Paddock's state", filepath.Join(r.Home, "missing"): "no directory",
+		string(r.State): "Paddock's state", scratchDir(r): "Paddock's state", filepath.Join(r.Home, "missing"): "no directory", locked: "cannot write in",
 	} {
 		r.AdminFails(why, "backup", filepath.Join(dir, "backup"))
 		wantEqual(t, r.Exists(filepath.Join(dir, "backup")), false)
@@ -201,7 +203,7 @@ func TestRestoreRefusesABadArchiveUntouched(t *testing.T) {
 	scratch, history := special(tar.TypeDir, "scratch/w_a/", ""), special(tar.TypeDir, "history/w_a/", "")
 	const damaged = "not a whole Paddock backup"
 	for i, bad := range []struct{ content, says string }{
-		{"", damaged}, {"plain text", damaged}, {good[:len(good)/2], "cut short"}, {good[:len(good)-1], "cut short"}, {good + "and then some more", damaged},
+		{"", damaged}, {"plain text", "not a gzip file"}, {good[:len(good)/2], "cut short"}, {good[:len(good)-1], "cut short"}, {good + "and then some more", damaged},
 		{string(flip([]byte(good))), "checksum"}, {archive(r, regular("other", "{}")), "manifest"},
 		{archive(r, regular("paddock-backup.json", `{"format":2,"paddock":"9.0","unheard_of":1}`)), "upgrade Paddock"},
 		{edited("store/audit/", flip), "chain is broken"}, {edited("store/workspaces/", flip), "not as it was written"},

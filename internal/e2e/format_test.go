@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -41,6 +42,9 @@ var stateFiles = map[string]bool{
 	"run": false, "executor.lock": false, "start.lock": false, "prompt.lock": false, "executor.log": false, "login-path": false,
 	"sandboxes": false, "host-jobs": false, "gateways": false, "mirrors": false,
 }
+
+// homePath matches the start of a path in a real home directory. A rig's home is deeper, after a digit.
+var homePath = regexp.MustCompile(`(?:^|[^0-9])/(?:home|Users|root)/[\w.-]+`)
 
 func fixtureDir(format int) string { return filepath.Join("testdata", fmt.Sprint("format-", format)) }
 
@@ -135,6 +139,15 @@ func checkFixture(t *testing.T, dir string, format int) {
 	r := rig.New(t)
 	r.Must(json.Unmarshal([]byte(r.Read(filepath.Join(dir, fixtureFacts))), &known))
 	passphrase := "--passphrase-file=" + r.Write(filepath.Join(r.Home, "passphrase"), rig.Passphrase)
+
+	// The scan of the tree does not look into archives.
+	for _, name := range []string{fixtureBackup, fixtureState} {
+		for _, entry := range unarchive(r, filepath.Join(dir, name)) {
+			if found := homePath.Find(entry.content); found != nil && filepath.Base(dir) == filepath.Base(fixtureDir(format)) {
+				t.Errorf("%s in %s has a path of somebody's machine: %q", entry.Name, name, found)
+			}
+		}
+	}
 
 	// An upgrade finds the state in place.
 	r.Run("tar", "-xzf", r.Write(filepath.Join(r.Home, fixtureState), r.Read(filepath.Join(dir, fixtureState))), "-C", r.Mkdir(string(r.State)))

@@ -99,7 +99,9 @@ func Read(ctx context.Context, file, dir string, records store.Visitor) (*pb.Bac
 
 func (r *reader) read(source io.Reader) (*pb.BackupManifest, error) {
 	zipped, err := gzip.NewReader(source)
-	if err != nil {
+	if errors.Is(err, gzip.ErrHeader) {
+		return nil, errors.New("it is not a gzip file (if a download unpacked it to a .tar, gzip that again)")
+	} else if err != nil {
 		return nil, err
 	}
 	r.archive = tar.NewReader(zipped)

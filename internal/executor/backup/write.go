@@ -59,6 +59,8 @@ func Create(file string) (*Writer, error) {
 	temp, err := os.CreateTemp(filepath.Dir(file), ".paddock-backup-*.partial")
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil, fault.New(fault.NotFound, "there is no directory %s", filepath.Dir(file)).WithHint("make it, or correct the path")
+	} else if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		return nil, fault.New(fault.Denied, "cannot write in %s: %v", filepath.Dir(file), errors.Unwrap(err)).WithHint("choose a directory that you can write, such as your home directory")
 	} else if err != nil {
 		return nil, err
 	}
