@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"paddock/internal/e2e/rig"
 	"paddock/internal/paths"
@@ -198,6 +199,37 @@ func TestAReadOnlyDiskIsExplained(t *testing.T) {
 	r.Must(syscall.Mount("", d.dir, "", syscall.MS_REMOUNT|syscall.MS_BIND, ""))
 	c.OK(create("b", ""))
 	r.Run(paths.Adminctl, "audit", "verify", "--hash", receipt.AuditHash)
+}
+
+// An executor that answers has the latch open already. One that does not is ended, and none starts in its place.
+func TestKillEndsJobsWhenTheLatchIsReadOnly(t *testing.T) {
+	t.Parallel()
+	runningAndStopped(t, func(t *testing.T, stopped bool) {
+		r := withOwnMounts(t)
+		if r == nil {
+			return
+		}
+		mountDisk(r, string(r.State))
+		c := r.Connect()
+		name, latch := startSleeper(c), r.State.Latch()
+		r.Must(syscall.Mount(latch, latch, "", syscall.MS_BIND, ""))
+		r.Must(syscall.Mount("", latch, "", syscall.MS_REMOUNT|syscall.MS_BIND|syscall.MS_RDONLY, ""))
+		if !stopped {
+			wantKill(r, c, name, false)
+			return
+		}
+		wantEqual(t, r.Processes(name) > 0, true)
+		r.Must(syscall.Kill(r.ExecutorPID(), syscall.SIGSTOP))
+		start := time.Now()
+		r.AdminFails("all jobs were ended, but the kill switch is NOT thrown", "kill")
+		t.Logf("adminctl kill took %s", time.Since(start).Round(time.Millisecond))
+		wantEqual(t, r.Processes(name)+r.ExecutorPID(), 0)
+		wantIn(t, c.Fails("denied", &pb.ListFilesRequest{}).Text, "kill latch", "read-only file system")
+
+		r.Must(syscall.Unmount(latch, syscall.MNT_DETACH))
+		r.Admin("kill")
+		c.Fails("killed", &pb.ListFilesRequest{})
+	})
 }
 
 func TestAnUnmountedWorkspaceIsNotItsBareDirectory(t *testing.T) {
