@@ -22,7 +22,7 @@ import (
 
 func (c *cli) backupCommand() *cobra.Command {
 	return command("backup FILE", "Save the store, history, quarantine, scratch workspaces and signing key in one new file",
-		"adminctl backup ~/paddock-$(date +%F).tar.gz",
+		"adminctl backup ~/paddock-2030-01-31.tar.gz",
 		func(ctx context.Context, args []string) error {
 			file, err := paths.Abs(args[0])
 			if err != nil {
