@@ -11,7 +11,7 @@ trap 'rm -rf "$copy"' EXIT
 secrets() { (cd "$copy" && "$gitleaks" dir --config "$config" --no-banner --no-color --redact --verbose --log-level warn --exit-code 9 .); }
 
 # The homes that tests make up.
-made_up='(/home|/Users)/(ada|ann|jose?|me|meg|op|user|you)$'
+made_up='(/home|/Users)/(ada|ann|jose?|me|meg|op|u|user|you)$'
 machine_paths() {
 	found=$(cd "$copy" && {
 		grep -rInoE '(^|[^A-Za-z0-9_.~/+"-]|(^|[^+])")(/(home|Users)/[A-Za-z0-9_-]+|/root/[A-Za-z0-9_.]|/var/folders/[a-z0-9_]{2}/)' . | grep -vE "$made_up"
