@@ -1,7 +1,7 @@
-// Package deploy holds the templates from which `adminctl install` writes each daemon's service file.
+// Package deploy holds the files from which `adminctl install` writes each daemon's service, and desktopd's app.
 package deploy
 
-import _ "embed" // For the templates.
+import _ "embed" // For the files.
 
 // Launchd is an agent's property list.
 //
@@ -12,3 +12,8 @@ var Launchd string
 //
 //go:embed systemd/user.service.tmpl
 var Systemd string
+
+// DesktopInfo is the Info.plist of the app that holds desktopd on macOS.
+//
+//go:embed macos/Info.plist
+var DesktopInfo []byte

@@ -111,7 +111,7 @@ func (c *cli) listClients(ctx context.Context, _ []string) error {
 			used = display.When(client.GetLastUsed()) + " from " + client.GetLastAddress()
 		}
 		rows = append(rows, []string{
-			client.GetId(), client.GetRedirectHost(), strings.Join(workspaces, ","), strings.Join(tool.ScopeNames(client.GetScopes()), ","), used, client.GetClientName(),
+			client.GetId(), client.GetRedirectHost(), strings.Join(workspaces, ","), scopeList(client.GetScopes()), used, client.GetClientName(),
 		})
 	}
 	c.out.table(rows)

@@ -25,7 +25,7 @@ type connection struct {
 func connectionFlags(flags *pflag.FlagSet, workspaceUsage string) *connection {
 	given := &connection{scopes: tool.DefaultScopes()}
 	flags.Func("workspace", workspaceUsage, appendText(&given.workspaces))
-	flags.Func("scopes", "give only the scopes in `LIST` (default: read,write,exec,git,browser)", func(list string) (err error) {
+	flags.Func("scopes", "give only the scopes in `LIST` (default: "+scopeList(given.scopes)+")", func(list string) (err error) {
 		given.scopes, err = tool.ParseScopes(list)
 		return err
 	})
@@ -35,6 +35,9 @@ func connectionFlags(flags *pflag.FlagSet, workspaceUsage string) *connection {
 	})
 	return given
 }
+
+// scopeList is as --scopes takes it.
+func scopeList(scopes []pb.Scope) string { return strings.Join(tool.ScopeNames(scopes), ",") }
 
 // connectionCommand makes a command that takes the arguments in use, and then --workspace DIR...
 func connectionCommand(use, short, example string, run func(ctx context.Context, args []string, given connection) error) *cobra.Command {

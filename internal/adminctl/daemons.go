@@ -12,10 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"paddock/internal/adminctl/install"
 	"paddock/internal/fault"
 	"paddock/internal/ingress"
-	"paddock/internal/paths"
 )
 
 // daemonOptions are what `up` and `install` take, and what `install` remembers.
@@ -67,10 +65,7 @@ func (c *cli) installedOptions() (options daemonOptions, err error) {
 	return options, err
 }
 
-func gatewayDaemon(options ingress.Options) (install.Daemon, error) {
-	program, err := paths.LastingProgram(paths.Gateway)
-	return install.Daemon{Program: program, Args: append([]string{"serve"}, options.Args()...)}, err
-}
+func serveArgs(options ingress.Options) []string { return append([]string{"serve"}, options.Args()...) }
 
 // awaitGateway returns the one that matches once it listens, or nothing if gone or ctx ends first.
 func (c *cli) awaitGateway(ctx context.Context, gone <-chan struct{}, match func(ingress.Gateway) bool) (g ingress.Gateway, ok bool) {

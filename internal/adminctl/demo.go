@@ -21,14 +21,6 @@ import (
 
 const demoScript = `echo "Hello from a sandbox on $(uname -s), in $PWD"`
 
-type server clients.Server
-
-type clientConfig struct {
-	Servers struct {
-		Paddock server `json:"paddock"`
-	} `json:"mcpServers"`
-}
-
 func (c *cli) demoCommand() *cobra.Command {
 	return command("demo [DIR]", "Register a workspace, run one sandboxed command in it, and print client configuration",
 		"adminctl demo ~/src/shop\nadminctl demo", c.demo)
@@ -46,39 +38,36 @@ func (c *cli) demo(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	output, err := gateway.runJob(ctx, demoScript)
+	output, err := runJob(ctx, gateway, demoScript)
 	if err != nil {
 		return err
 	}
-
-	var config clientConfig
-	config.Servers.Paddock = gateway
+	config, err := clients.Usual.Edit(nil, gateway)
+	if err != nil {
+		return err
+	}
 	if c.json {
 		c.out.json(marshal(struct {
 			Workspace  json.RawMessage `json:"workspace"`
 			Output     string          `json:"output"`
-			Config     clientConfig    `json:"config"`
+			Config     json.RawMessage `json:"config"`
 			ClaudeCode string          `json:"claude_code"`
 			Codex      string          `json:"codex"`
 			Shell      []string        `json:"shell"`
-		}{tool.JSON(w), output, config, gateway.addCommand("claude"), gateway.addCommand("codex"), gateway.shellSetup()}))
+		}{tool.JSON(w), output, config, addCommand("claude", gateway), addCommand("codex", gateway), shellSetup(gateway)}))
 		return nil
-	}
-	var indented bytes.Buffer
-	if err := json.Indent(&indented, marshal(config), "", "  "); err != nil {
-		return err
 	}
 	c.out.line("The workspace %s is at %s.", w.GetName(), w.GetPath())
 	c.out.block("\nThrough " + paths.Gateway + ", in the sandbox:\n$ " + demoScript + "\n" + output)
 	c.out.block("\nPaddock is ready. For Claude Desktop, Cursor and most other clients:\n\n")
-	c.out.json(indented.Bytes())
+	c.out.json(bytes.TrimSpace(config))
 	c.out.block("\nFor Claude Code:")
-	c.out.line("  %s", gateway.addCommand("claude"))
+	c.out.line("  %s", addCommand("claude", gateway))
 	c.out.block("\nFor Codex:")
-	c.out.line("  %s", gateway.addCommand("codex"))
-	c.out.block("\nOr have it added for you, to claude-desktop, claude-code, codex, cursor or vscode:")
+	c.out.line("  %s", addCommand("codex", gateway))
+	c.out.block("\nOr have it added for you, to " + oneOf(clients.Names()) + ":")
 	c.out.line("  %s", fault.Words(paths.Adminctl, "setup", "CLIENT", "--workspace", w.GetPath()))
-	if setup := gateway.shellSetup(); len(setup) > 0 {
+	if setup := shellSetup(gateway); len(setup) > 0 {
 		c.out.block("\nPaddock's hints name `adminctl`. So that your shell finds this one, run this or add it to its profile:")
 		for _, line := range setup {
 			c.out.line("  %s", line)
@@ -88,7 +77,7 @@ func (c *cli) demo(ctx context.Context, args []string) error {
 }
 
 // shellSetup is the commands after which `adminctl` reaches the same executor as the server.
-func (s server) shellSetup() []string {
+func shellSetup(s clients.Server) []string {
 	lines, dir := []string{}, filepath.Dir(s.Command)
 	found, _ := exec.LookPath(paths.Adminctl)
 	found, _ = filepath.EvalSymlinks(found)
@@ -150,7 +139,7 @@ func (c *cli) offerPassphrase(ctx context.Context) error {
 }
 
 // addCommand is the shell command that adds the server to a client. Claude Code and Codex spell it alike.
-func (s server) addCommand(client string) string {
+func addCommand(client string, s clients.Server) string {
 	words := []string{client, "mcp", "add", "paddock"}
 	if s.Env != nil {
 		words = append(words, "--env", "PADDOCK_HOME="+s.Env.Home)
@@ -159,7 +148,7 @@ func (s server) addCommand(client string) string {
 }
 
 // runJob does what a client does, and returns the output of a job that succeeded.
-func (s server) runJob(ctx context.Context, script string) (string, error) {
+func runJob(ctx context.Context, s clients.Server, script string) (string, error) {
 	cmd := exec.CommandContext(ctx, s.Command, s.Args...)
 	cmd.Stdin = strings.NewReader(
 		`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"adminctl","version":"1"}}}

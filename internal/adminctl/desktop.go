@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"os/exec"
 	"runtime"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -62,10 +60,8 @@ func (c *cli) startDesktopd(ctx context.Context) (wait func()) {
 		conn.Close()
 		return func() {}
 	}
-	program, err := paths.LastingProgram(paths.Desktopd)
-	cmd := exec.CommandContext(ctx, program)
-	cmd.Stderr, cmd.Cancel = os.Stderr, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	if err = cmp.Or(err, cmd.Start()); err != nil {
+	cmd, err := startDaemon(ctx, paths.Desktopd)
+	if err != nil {
 		c.log.line("adminctl: the desktop tools will not work, since desktopd cannot start: %v", err)
 		return func() {}
 	}

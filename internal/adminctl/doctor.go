@@ -55,7 +55,7 @@ func checkPrograms() *pb.Check {
 			_, err = exec.LookPath(path)
 		}
 		if err != nil {
-			return failed("programs", fault.From(err).WithHint("keep Paddock's programs together in one directory; `make build` writes them all"))
+			return failed("programs", fault.From(err).WithHint("keep Paddock's programs together in one directory; install it again"))
 		}
 	}
 	return &pb.Check{Name: "programs", Health: pb.Health_HEALTH_OK, Detail: "all are beside adminctl"}

@@ -34,7 +34,7 @@ func (c *cli) installCommand() *cobra.Command {
 
 func (c *cli) install(ctx context.Context, options daemonOptions, desktop desktopFlags, onlyPrint bool) error {
 	manager, managerErr := install.Find(c.executor.State)
-	gateway, gatewayErr := gatewayDaemon(options.Options)
+	gateway, gatewayErr := paths.LastingProgram(paths.Gateway)
 	if err := cmp.Or(managerErr, gatewayErr); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (c *cli) install(ctx context.Context, options daemonOptions, desktop deskto
 	}
 	daemons := append([]install.Daemon{{Program: c.executor.Program, Args: []string{"--service"}}}, desktopd...)
 	if !options.NoGateway {
-		daemons = append(daemons, gateway)
+		daemons = append(daemons, install.Daemon{Program: gateway, Args: serveArgs(options.Options)})
 	}
 	units := make([]install.Unit, len(daemons))
 	for i, daemon := range daemons {

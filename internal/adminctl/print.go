@@ -159,3 +159,9 @@ func choose(condition bool, yes, no string) string {
 	}
 	return no
 }
+
+// oneOf words a choice of two or more.
+func oneOf(words []string) string {
+	last := len(words) - 1
+	return strings.Join(words[:last], ", ") + " or " + words[last]
+}

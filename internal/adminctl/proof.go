@@ -103,7 +103,10 @@ func (c *cli) verifyProof(ctx context.Context, name, keyFile, html string) error
 	}
 	if html != "" {
 		var page bytes.Buffer
-		if err := cmp.Or(report.Write(&page, verified), create(html, page.Bytes())); err != nil {
+		if err := report.Write(&page, verified); err != nil {
+			return err
+		}
+		if err := create(html, page.Bytes()); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +18,7 @@ import (
 
 func (c *cli) setupCommand() *cobra.Command {
 	var onlyPrint bool
-	cmd := connectionCommand("setup CLIENT", "Add Paddock to claude-desktop, claude-code, codex, cursor or vscode",
+	cmd := connectionCommand("setup CLIENT", "Add Paddock to "+oneOf(clients.Names()),
 		"adminctl setup claude-code --workspace ~/src/shop\nadminctl setup codex --workspace . --scopes read --print",
 		func(ctx context.Context, args []string, given connection) error {
 			return c.setup(ctx, args[0], given, onlyPrint)
@@ -29,7 +28,7 @@ func (c *cli) setupCommand() *cobra.Command {
 }
 
 // gateway is how a client starts this installation's.
-func (c *cli) gateway(args ...string) (s server, err error) {
+func (c *cli) gateway(args ...string) (s clients.Server, err error) {
 	if s.Args = append([]string{"stdio"}, args...); os.Getenv("PADDOCK_HOME") != "" {
 		s.Env = &clients.Env{Home: string(c.executor.State)}
 	}
@@ -55,7 +54,7 @@ func (c *cli) setup(ctx context.Context, name string, options connection, onlyPr
 		args = append(args, "--workspace", dir)
 	}
 	if !slices.Equal(options.scopes, tool.DefaultScopes()) {
-		args = append(args, "--scopes", strings.Join(tool.ScopeNames(options.scopes), ","))
+		args = append(args, "--scopes", scopeList(options.scopes))
 	}
 	if options.contract != nil {
 		args = append(args, "--contract", options.contract.GetPath())
@@ -65,12 +64,18 @@ func (c *cli) setup(ctx context.Context, name string, options connection, onlyPr
 		return err
 	}
 	if onlyPrint {
+		// The executor is not asked, since it would register them.
+		for _, dir := range directories {
+			if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+				return fault.New(fault.NotFound, "there is no directory %s", dir).WithHint("create it, or correct the path")
+			}
+		}
 		return c.printEntry(client, gateway)
 	}
 
 	// What the client would be refused at its first call is better said now.
 	var problems []error
-	session := c.executor.Session(directories, tool.DefaultScopes(), func(problem string) { problems = append(problems, errors.New(problem)) })
+	session := c.executor.Session(directories, options.scopes, func(problem string) { problems = append(problems, errors.New(problem)) })
 	defer session.Close()
 	session.Contract = options.contract
 	if err := session.Open(ctx); err != nil {
@@ -78,7 +83,7 @@ func (c *cli) setup(ctx context.Context, name string, options connection, onlyPr
 	} else if len(problems) > 0 {
 		return fault.New(fault.InvalidArgument, "%v", problems[0])
 	}
-	changed, oldArgs, err := client.Add(clients.Server(gateway))
+	changed, oldArgs, err := client.Add(gateway)
 	if err != nil {
 		return err
 	}
@@ -96,8 +101,8 @@ func (c *cli) setup(ctx context.Context, name string, options connection, onlyPr
 	return c.done(outcome, "Added Paddock to %s. Restart %s, and turn off its own shell and file tools, which Paddock cannot confine.", client.File, client.Title)
 }
 
-func (c *cli) printEntry(client clients.Client, gateway server) error {
-	entry, err := client.Edit(nil, clients.Server(gateway))
+func (c *cli) printEntry(client clients.Client, gateway clients.Server) error {
+	entry, err := client.Edit(nil, gateway)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"paddock/internal/fault"
 	"paddock/internal/ingress"
 	"paddock/internal/local"
+	"paddock/internal/paths"
 )
 
 func (c *cli) upCommand() *cobra.Command {
@@ -43,14 +44,11 @@ func (c *cli) up(ctx context.Context, options daemonOptions) error {
 	gatewayGone := make(chan struct{})
 	if options.NoGateway {
 		close(gatewayGone)
-	} else if gateway, err := gatewayDaemon(options.Options); err != nil {
-		return err
+	} else if cmd, err := startDaemon(ctx, paths.Gateway, serveArgs(options.Options)...); err != nil {
+		endAll()
+		<-executorExited
+		return fault.New(fault.Unavailable, "cannot start the gateway: %v", err).WithHint("run `adminctl doctor`")
 	} else {
-		cmd := exec.CommandContext(ctx, gateway.Program, gateway.Args...)
-		cmd.Stderr, cmd.Cancel = os.Stderr, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-		if err := cmd.Start(); err != nil {
-			return c.executor.CannotRun(err)
-		}
 		go func() {
 			if err := cmd.Wait(); ctx.Err() == nil {
 				gatewayErr = err
@@ -101,4 +99,15 @@ func (c *cli) startExecutor(life, starting context.Context) (pid int, exited <-c
 		terminate()
 	}
 	return cmd.Process.Pid, exited, err
+}
+
+// startDaemon starts one of Paddock's programs, and asks it to end when ctx does.
+func startDaemon(ctx context.Context, name string, args ...string) (*exec.Cmd, error) {
+	program, err := paths.LastingProgram(name)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Stderr, cmd.Cancel = os.Stderr, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	return cmd, cmd.Start()
 }

@@ -21,6 +21,7 @@ func TestSetupGivesAClientAnEntryThatWorks(t *testing.T) {
 		r.Must(os.Symlink(kept, file))
 		before := r.Read(kept)
 		wantIn(t, r.Admin("setup", "cursor", "--workspace", r.Workspace, "--print"), r.Workspace)
+		r.AdminFails("there is no directory", "setup", "cursor", "--workspace", "porject", "--print")
 		r.AdminFails("home directory", "setup", "cursor", "--workspace", r.Home)
 		r.AdminFails("there is no client", "setup", "emacs", "--workspace", r.Workspace)
 		wantEqual(t, r.Read(kept), before)

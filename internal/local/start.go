@@ -91,7 +91,7 @@ func Refused(err error) bool {
 // CannotRun explains a failure to execute the executor's program.
 func (e Executor) CannotRun(err error) error {
 	return fault.New(fault.Unavailable, "cannot start the executor: %v", err).
-		WithHint("Paddock's programs must stay together in one directory; `make build` writes them all")
+		WithHint("Paddock's programs must stay together in one directory; install it again")
 }
 
 // startOnDemand starts an executor that outlives this process and its terminal.

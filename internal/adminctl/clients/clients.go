@@ -27,6 +27,9 @@ type Client struct {
 	expands bool
 }
 
+// Usual has the form that most clients take, and no file of its own.
+var Usual = Client{Title: "A client", section: "mcpServers"}
+
 // All lists the clients, with their files on a system.
 func All(goos, home string, getenv func(string) string) []Client {
 	apps := getenv("XDG_CONFIG_HOME")

@@ -41,6 +41,10 @@ func TestOnlyItsOwnEntryChanges(t *testing.T) {
 		},
 		{"codex", "", "", table},
 		{"codex", "/s", "model = 'x' # mine\n", "model = 'x' # mine\n\n" + table + "env = { PADDOCK_HOME = \"/s\" }\n"},
+		{
+			"codex", "", "[mcp_servers.paddock]\n  command = 'old#'  # mine\n  args = [\n'old',\n] # too\nenv.PADDOCK_HOME = '/old' # why\n",
+			"[mcp_servers.paddock]\n  command = " + command + "  # mine\n  args = " + args + " # too\n # why\n",
+		},
 		{"codex", "", table + "env.A = '1'\nenv.PADDOCK_HOME = '/old'\n", table + "env = { \"A\" = \"1\" }\n"},
 		{
 			"codex", "/s", "[mcp_servers.\"paddock\"]\nargs = [\n  'old',\n]\n# why\ndisabled_tools = ['job_run']\n\n[mcp_servers.paddock.env]\nA = '1'\n\n# theirs\n[mcp_servers.other]\nnote = '''\n[mcp_servers.paddock]\n'''\n",

@@ -83,6 +83,8 @@ type expression struct {
 	key        []string
 	header     bool
 	start, end int
+	// remark is the comment after a value, with the space before it.
+	remark []byte
 }
 
 func expressions(text []byte) (all []expression) {
@@ -110,7 +112,7 @@ func expressions(text []byte) (all []expression) {
 		switch endLast(start); node.Kind {
 		case unstable.Comment:
 		case unstable.KeyValue:
-			all = append(all, expression{key: slices.Concat(table, key), start: start})
+			all = append(all, expression{key: slices.Concat(table, key), start: start, remark: remarkAfter(text, node)})
 		default:
 			table, all = key, append(all, expression{key: key, header: true, start: start})
 		}
@@ -119,7 +121,16 @@ func expressions(text []byte) (all []expression) {
 	return all
 }
 
-// setTOML gives a key of a table its value, or with none removes it. A missing table is added at the end.
+func remarkAfter(text []byte, node *unstable.Node) []byte {
+	comment := node.Next()
+	if comment == nil {
+		return nil
+	}
+	from := len(bytes.TrimRight(text[:comment.Raw.Offset], " \t"))
+	return bytes.TrimRight(text[from:comment.Raw.Offset+comment.Raw.Length], "\r")
+}
+
+// setTOML gives a key of a table its value, or with none removes it, and keeps the comment beside it. A missing table is added at the end.
 func setTOML(text []byte, table []string, name, value, newline string) []byte {
 	var line []byte
 	if value != "" {
@@ -139,6 +150,10 @@ func setTOML(text []byte, table []string, name, value, newline string) []byte {
 	}
 	for _, e := range slices.Backward(all[first+1 : last+1]) {
 		if slices.Equal(e.key[:min(len(key), len(e.key))], key) {
+			if line = slices.Concat(bytes.TrimSuffix(line, []byte(newline)), e.remark); len(line) > 0 {
+				old := text[e.start:e.end]
+				line = slices.Concat(old[:len(old)-len(bytes.TrimLeft(old, " \t"))], line, []byte(newline))
+			}
 			text, line = slices.Concat(text[:e.start], line, text[e.end:]), nil
 		}
 	}
