@@ -47,6 +47,7 @@ type cli struct {
 func Run(ctx context.Context, args []string) error {
 	c := newCLI()
 	root := c.root()
+	addHelp(root)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	c.conn.Close()

@@ -69,17 +69,15 @@ func (c *cli) restoreCommand() *cobra.Command {
 func (c *cli) passphraseToRestore(ctx context.Context) (string, error) {
 	_, err := os.Lstat(c.executor.State.Passphrase())
 	fresh := errors.Is(err, fs.ErrNotExist)
-	passphrase, err := c.passphrase(ctx, c.passphraseFile, choose(fresh, "No passphrase is set here. New passphrase: ", "Passphrase: "))
+	var passphrase string
+	if fresh {
+		passphrase, err = c.newPassphrase(ctx, "No passphrase is set here. New passphrase: ")
+	} else {
+		passphrase, err = c.passphrase(ctx, c.passphraseFile, "Passphrase: ")
+	}
 	if errors.Is(err, errNoTerminal) {
 		return "", fault.New(fault.Denied, "the passphrase is needed to restore a backup%s", choose(fresh, "; none is set, so the one that you give will be", "")).
 			WithHint("run this on a terminal, or add --passphrase-file FILE")
-	}
-	if err != nil || !fresh || c.passphraseFile != "" {
-		return passphrase, err
-	}
-	again, err := c.passphrase(ctx, "", "New passphrase, again: ")
-	if err == nil && again != passphrase {
-		err = fault.New(fault.InvalidArgument, "the two passphrases differ").WithHint("run `adminctl restore` again")
 	}
 	return passphrase, err
 }

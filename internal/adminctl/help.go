@@ -41,6 +41,19 @@ func oneExampleEach(commands []*cobra.Command) string {
 	return indent(lines...)
 }
 
+// addHelp adds the library's command, which by itself has no example and takes any word.
+func addHelp(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Short, help.Long, help.Example = "Show how a command is used", "", indent("adminctl help workspace add")
+	help.Args = func(_ *cobra.Command, args []string) error {
+		if found, rest, _ := root.Find(args); len(rest) > 0 {
+			return usageError(found, "there is no command %q", rest[0])
+		}
+		return nil
+	}
+}
+
 func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
 	visit(cmd)
 	for _, sub := range cmd.Commands() {

@@ -50,23 +50,27 @@ func (c *cli) setPassphrase(ctx context.Context, currentFile string) error {
 		}
 		ctx = socket.WithPassphrase(ctx, current)
 	}
-	next, err := c.passphrase(ctx, c.passphraseFile, "New passphrase: ")
+	next, err := c.newPassphrase(ctx, "New passphrase: ")
 	if errors.Is(err, errNoTerminal) {
 		return fault.New(fault.InvalidArgument, "there is no terminal to type the passphrase on").WithHint("add --passphrase-file FILE")
 	} else if err != nil {
 		return err
 	}
-	if c.passphraseFile == "" {
-		again, err := c.passphrase(ctx, "", "New passphrase, again: ")
-		if err != nil {
-			return err
-		}
-		if again != next {
-			return fault.New(fault.InvalidArgument, "the two passphrases differ").WithHint("run `adminctl passphrase set` again")
-		}
-	}
 	_, err = c.admin.SetPassphrase(ctx, &pb.SetPassphraseRequest{NewPassphrase: []byte(next)})
 	return err
+}
+
+// newPassphrase reads one from --passphrase-file, or twice from the terminal.
+func (c *cli) newPassphrase(ctx context.Context, prompt string) (string, error) {
+	next, err := c.passphrase(ctx, c.passphraseFile, prompt)
+	if err != nil || c.passphraseFile != "" {
+		return next, err
+	}
+	again, err := c.passphrase(ctx, "", "New passphrase, again: ")
+	if err == nil && again != next {
+		err = fault.New(fault.InvalidArgument, "the two passphrases differ").WithHint("run the command again")
+	}
+	return next, err
 }
 
 // passphrase reads one from file, or from the terminal if none is named.
