@@ -66,7 +66,10 @@ func (r release) load(dir string) (b build, err error) {
 
 func (b build) platform() string { return b.os + "_" + b.arch }
 
-func (b build) archiveName() string { return "paddock_" + b.version + "_" + b.platform() + ".tar.gz" }
+// archiveDir is the one directory at the top of the archive.
+func (b build) archiveDir() string { return "paddock_" + b.version + "_" + b.platform() }
+
+func (b build) archiveName() string { return b.archiveDir() + ".tar.gz" }
 
 // prefix is what goes under an installation's prefix.
 func (b build) prefix() (tree, error) {
@@ -111,7 +114,7 @@ func (b build) archive() (file, error) {
 	if err != nil {
 		return file{}, err
 	}
-	content, err := files.under("paddock_" + b.version + "_" + b.platform()).tarGz(b.date)
+	content, err := files.under(b.archiveDir()).tarGz(b.date)
 	return file{path: b.archiveName(), content: content}, err
 }
 

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -75,6 +77,12 @@ func (b build) debian() (tree, error) {
 	return files.under("usr"), nil
 }
 
+// findNfpm builds it, once for packages that are made at the same time.
+var findNfpm = sync.OnceValues(func() (string, error) {
+	path, err := goCommand(".", nil, "tool", "-modfile=tools/nfpm/go.mod", "-n", "nfpm")
+	return strings.TrimSpace(string(path)), err
+})
+
 func (b build) deb() (file, error) {
 	files, err := b.debian()
 	if err != nil {
@@ -105,9 +113,12 @@ func (b build) deb() (file, error) {
 		return file{}, err
 	}
 	name := "paddock_" + b.version + "_" + b.arch + ".deb"
-	if _, err := goCommand(".", nil, "tool", "-modfile=tools/nfpm/go.mod", "nfpm", "package",
-		"--config", filepath.Join(dir, "nfpm.yaml"), "--target", filepath.Join(dir, name)); err != nil {
+	nfpm, err := findNfpm()
+	if err != nil {
 		return file{}, err
+	}
+	if out, err := exec.Command(nfpm, "package", "--config", filepath.Join(dir, "nfpm.yaml"), "--target", filepath.Join(dir, name)).CombinedOutput(); err != nil {
+		return file{}, fmt.Errorf("nfpm: %w\n%s", err, out)
 	}
 	return source(filepath.Join(dir, name), name)
 }

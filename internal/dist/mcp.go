@@ -75,7 +75,7 @@ func (r release) bundle(builds []build) (file, error) {
 	}
 	var files tree
 	for _, b := range builds {
-		files = slices.Concat(files, b.programs.under("server/"+b.platform()), tree{b.notices}.under("server/"+b.platform()))
+		files = append(files, slices.Concat(b.programs, tree{b.notices}).under("server/"+b.platform())...)
 		if !slices.Contains(m.Compatibility.Platforms, b.os) {
 			m.Compatibility.Platforms = append(m.Compatibility.Platforms, b.os)
 		}
