@@ -99,7 +99,7 @@ conformance:
 
 test-release:
 	@tools/setup.sh release
-	go test -count=1 -timeout 40m -tags release -v ./internal/e2e/release
+	go test -count=1 -timeout 60m -tags release -v ./internal/e2e/release -platforms '$(PLATFORMS)'
 
 scan:
 	tools/scan.sh

@@ -75,6 +75,7 @@ if [ "$purpose" = release ]; then
 	need dpkg-deb dpkg
 	need mandoc mandoc
 	need ruby ruby
+	need shasum perl
 	need unzip unzip
 	need zsh zsh
 elif [ "$purpose" != run ] && [ "$(uname)" = Linux ]; then
