@@ -38,7 +38,10 @@ func TestEveryExampleParses(t *testing.T) {
 			t.Errorf("%q parses", wrong)
 		}
 	}
-	variables := &expand.Config{Env: expand.FuncEnviron(func(name string) string { return choose(name == "IFS", " ", "value") })}
+	variables := &expand.Config{
+		Env:      expand.FuncEnviron(func(name string) string { return choose(name == "IFS", " ", "value") }),
+		CmdSubst: func(io.Writer, *syntax.CmdSubst) error { return nil },
+	}
 	walk(newCLI().root(), func(cmd *cobra.Command) {
 		shown := false
 		syntax.Walk(rig.Must(syntax.NewParser().Parse(strings.NewReader(cmd.Example), "")), func(node syntax.Node) bool {
