@@ -115,7 +115,8 @@ func (w *Watch) Follow(jumped func(Jump)) {
 	passed := now.Uptime - then.GetUptime().AsDuration()
 	measured := now.Boot == then.GetBoot() && passed >= 0
 	if !measured {
-		passed = min(max(shown, now.Uptime), now.Uptime+night)
+		// The uptime is no lower bound: the state may have come from another machine a moment ago.
+		passed = min(max(shown, 0), now.Uptime+night)
 	}
 	steady := w.state.GetSteady().AsDuration() + passed
 	switch jump := shown - passed; {

@@ -57,6 +57,7 @@ func TestOnlyTimeThatMayNotHavePassedIsDoubted(t *testing.T) {
 		{"a jump ahead", func() { m.pass(5 * day); m.Wall = m.Wall.Add(day) }, clock.Jump{By: day, Measured: true}, 31 * day},
 		{"a start in the past", func() { m.pass(3 * day); m.follow(); m.restart(-day) }, clock.Jump{By: -day, Measured: true}, day},
 		{"a quiet week", func() { m.pass(7 * day) }, clock.Jump{}, 0},
+		{"a move to a machine that has been up for long", func() { m.restart(time.Hour); m.Uptime = 30 * day }, clock.Jump{}, 0},
 	} {
 		step.act()
 		if jump, doubted := m.follow(), m.Wall.Sub(m.watch.Sure(7*day)); jump != step.jump || doubted != step.doubted {
