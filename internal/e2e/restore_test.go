@@ -295,3 +295,39 @@ func TestARestoreThatIsCutShortIsUndoneOrFinished(t *testing.T) {
 	wantEqual(t, r.Read(rig.Must(filepath.Glob(r.State.Replaced() + "/*/scratch/*/draft"))[0]), "later")
 	r.Admin("audit", "verify")
 }
+
+func TestAScratchRepositoryMovesWithTheState(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	passphrase, c := r.SetPassphrase(), r.Connect("--workspace", addScratch(r))
+	c.OK(repoWrite("init"))
+	c.OK(create("draft", ""))
+	file := backUp(r)
+	use := func(name string) {
+		r.State = paths.State(filepath.Join(r.Home, name))
+		r.Env = append(r.Env, "PADDOCK_HOME="+string(r.State))
+	}
+	status := func() string { return r.Connect("--workspace", scratchDir(r)).Call(repoRead("status -s")).Text }
+
+	r.Admin("stop")
+	r.Must(os.Rename(string(r.State), filepath.Join(r.Home, "moved")))
+	use("moved")
+	wantIn(t, status(), "?? draft")
+
+	r.Admin("stop")
+	use("restored")
+	r.Admin("restore", file, passphrase)
+	r.Admin("resume", passphrase)
+	wantIn(t, status(), "?? draft")
+
+	// No hint may lead to removing it, which deletes its files, and the one that is given works.
+	r.Must(os.RemoveAll(filepath.Join(scratchDir(r), ".git")))
+	refusal := status()
+	wantIn(t, refusal, "workspace add")
+	wantNotIn(t, refusal, "workspace remove")
+	r.Admin("workspace", "add", scratchDir(r))
+	wantIn(t, status(), "in no git repository")
+	r.Git("-C", scratchDir(r), "init")
+	r.Admin("workspace", "add", scratchDir(r))
+	wantIn(t, status(), "?? draft")
+}

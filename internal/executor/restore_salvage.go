@@ -5,9 +5,9 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
+	"paddock/internal/executor/registry"
 	"paddock/internal/executor/replay"
 	"paddock/internal/executor/store"
 	"paddock/internal/fault"
@@ -39,7 +39,7 @@ func (r *restoration) salvage() (known salvaged, err error) {
 		switch record := message.(type) {
 		case *pb.Workspace:
 			if record.GetScratch() {
-				record.Path = filepath.Join(r.state.Scratch(), record.GetId())
+				registry.Rehome(record, r.state)
 			}
 			known.workspaces = append(slices.DeleteFunc(known.workspaces, func(ws *pb.Workspace) bool { return ws.GetId() == record.GetId() }), record)
 		case *pb.RemoteSettings:

@@ -226,9 +226,7 @@ func (r *Runner) verify(repository *pb.Repository) (*pb.Repository, error) {
 	}
 	if now, err := At(repository.WorkTree); err != nil || !proto.Equal(now, repository) {
 		return nil, fault.New(fault.Denied, "%s/.git no longer leads to the pinned git directory %s", repository.WorkTree, repository.GitDir).
-			WithHint("if the operator changed it, they can pin it again with %s and then %s",
-				fault.Command("adminctl", "workspace", "remove", r.config.Workspace),
-				fault.Command("adminctl", "workspace", "add", r.config.Workspace))
+			WithHint("if the operator changed it, they can pin it again with %s", fault.Command("adminctl", "workspace", "add", r.config.Workspace))
 	}
 	return repository, nil
 }

@@ -149,6 +149,9 @@ func (r *Registry) place(fresh *pb.Workspace, dir string) (ws *pb.Workspace, wid
 		ws = proto.CloneOf(known)
 	}
 	if ws.GetScratch() {
+		if ws.Repository, _ = git.At(path); !proto.Equal(ws.GetRepository(), ownRepository(path)) {
+			ws.Repository = nil
+		}
 		return ws, nil, nil
 	}
 	if err := r.bounds.checkWorkspace(path); err != nil {

@@ -47,11 +47,24 @@ type Review func(proposed *pb.Workspace, widenings []string) error
 func Open(s *store.Store, state paths.State, homes []string, packages func() ([]string, error)) (*Registry, error) {
 	r := &Registry{store: s, state: state, homes: homes, bounds: newBounds(state, homes), packages: packages, byID: map[string]*pb.Workspace{}}
 	return r, store.Workspaces.Each(s, "", func(id string, ws *pb.Workspace) {
-		// The state may have been moved, or restored elsewhere.
 		if r.byID[id] = ws; ws.GetScratch() {
-			ws.Path = filepath.Join(state.Scratch(), id)
+			Rehome(ws, state)
 		}
 	})
+}
+
+// Rehome points a scratch workspace's record into state, which may have been moved or restored elsewhere.
+func Rehome(ws *pb.Workspace, state paths.State) {
+	ws.Path = filepath.Join(state.Scratch(), ws.GetId())
+	if ws.GetRepository() != nil {
+		ws.Repository = ownRepository(ws.GetPath())
+	}
+}
+
+// ownRepository is the only kind that a scratch workspace has. Whatever else its .git leads to, a job wrote.
+func ownRepository(top string) *pb.Repository {
+	gitDir := filepath.Join(top, ".git")
+	return &pb.Repository{WorkTree: top, GitDir: gitDir, CommonDir: gitDir}
 }
 
 // Get returns a workspace in any state, or nil.

@@ -53,7 +53,8 @@ func (r *Registry) Distrust(current []*pb.Workspace) (leftOut []string, err erro
 // vet makes a record claim no more than this machine bears out, and says why it cannot be a workspace here, if so.
 func (r *Registry) vet(ws *pb.Workspace) (why string) {
 	path := ws.GetPath()
-	if found, _ := git.Discover(path); ws.GetScratch() && ws.GetRepository().GetWorkTree() != path || !proto.Equal(found, ws.GetRepository()) {
+	// A scratch workspace's files are not in place yet, and Open has kept its repository inside it.
+	if found, _ := git.Discover(path); !ws.GetScratch() && !proto.Equal(found, ws.GetRepository()) {
 		ws.Repository = nil
 	}
 	// A directory that is bare now may well be waiting for its disk.
