@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"paddock/internal/e2e/rig"
+	"paddock/internal/paths"
 	"paddock/internal/pb"
 )
 
@@ -158,6 +160,28 @@ func TestAStoreThatGoesWhileInUseCanStillBeSaved(t *testing.T) {
 	awaitRefusal(r, c)
 	r.Admin("restore", backUp(r), passphrase)
 	r.Admin("audit", "verify", "--hash", receipt.AuditHash)
+}
+
+// The kill switch could find neither the executor nor its jobs.
+func TestNoJobOutlastsItsStateDirectory(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	c := r.Connect()
+	receipt, name := c.OK(create("a", "")).Receipt, startSleeper(c)
+	wantEqual(t, r.Processes(name) > 0, true)
+	// The next executor starts before this one can notice, and must not lose its sockets to it.
+	pid, moved := r.ExecutorPID(), *r
+	moved.State = paths.State(filepath.Join(r.Home, "moved"))
+	moved.Env = append(slices.Clone(r.Env), "PADDOCK_HOME="+string(moved.State))
+	r.Must(syscall.Kill(pid, syscall.SIGSTOP))
+	t.Cleanup(func() { moved.Admin("kill", "--stop") })
+	r.Must(os.Rename(string(r.State), string(moved.State)))
+	r.Admin("status")
+	r.Must(syscall.Kill(pid, syscall.SIGCONT))
+
+	r.WaitFor("the job and its executor to end", func() bool { return r.Processes(name) == 0 && moved.ExecutorPID() == 0 })
+	r.Admin("status")
+	moved.Admin("audit", "verify", "--hash", receipt.AuditHash)
 }
 
 func TestAReadOnlyStateIsExplainedAndCanStillBeKilled(t *testing.T) {

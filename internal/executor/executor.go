@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"os/user"
@@ -92,6 +93,8 @@ type executor struct {
 	unrecovered unrecovered
 	// serviceCalls counts those under way.
 	serviceCalls atomic.Int32
+	// sockets are the files that serve listens at, by path.
+	sockets map[string]fs.FileInfo
 	// lookingAround is set while lookAround runs.
 	lookingAround atomic.Bool
 	// floodLog thins out the records of calls that no caller's rate limit bounds.

@@ -43,15 +43,26 @@ func (e *executor) distrustRollback() error {
 	return nil
 }
 
-// lookAround notices a store or a workspace that has gone. It does not wait, since a disk may hang.
+// lookAround notices a store, a workspace or the whole state directory that has gone. It does not wait, since a disk may hang.
 func (e *executor) lookAround() {
 	if e.lookingAround.CompareAndSwap(false, true) {
 		go func() {
 			defer e.lookingAround.Store(false)
+			// The kill switch goes by paths, so it would find neither this executor nor its jobs.
+			if e.lostSocket(e.state.AdminSocket()) {
+				slog.Warn("stopping, since the operator can no longer reach this executor", "socket", e.state.AdminSocket())
+				e.activity.stop()
+			}
 			e.store.Look()
 			e.sites.CloseGone()
 		}()
 	}
+}
+
+// lostSocket reports whether a socket that serve made has been moved, deleted or replaced.
+func (e *executor) lostSocket(path string) bool {
+	now, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(now, e.sockets[path])
 }
 
 // catchUpWithClock keeps a call that comes just after the clock was set back from finding something unexpired again.

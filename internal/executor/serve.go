@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"io/fs"
 	"log/slog"
 	"os"
 	"sync"
@@ -82,8 +83,12 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 	ctx, endPruning := context.WithCancel(ctx)
 	defer endPruning()
 	failed := make(chan error, len(servers))
+	e.sockets = map[string]fs.FileInfo{}
 	for path, server := range servers {
 		listener, err := socket.Listen(path)
+		if err == nil {
+			e.sockets[path], err = os.Lstat(path)
+		}
 		if err != nil {
 			return fault.New(fault.Unavailable, "cannot listen at %s: %v", path, err).
 				WithHint("set PADDOCK_HOME to a directory on a local disk")
@@ -137,8 +142,11 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 // stop refuses new calls, ends the running ones and lets their answers out.
 func (e *executor) stop(servers map[string]*grpc.Server) {
 	e.activity.stop()
-	for path := range servers {
-		_ = os.Remove(path)
+	for path := range e.sockets {
+		// One that is no longer ours may be the next executor's.
+		if !e.lostSocket(path) {
+			_ = os.Remove(path)
+		}
 	}
 	e.sites.CloseAll(errStopping)
 	var stopping sync.WaitGroup
