@@ -65,6 +65,10 @@ func (e *executor) lostSocket(path string) bool {
 	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(now, e.sockets[path])
 }
 
+// mayLeave reports whether the executor may exit unasked. It may have the only copy of a
+// narrowing that the disk refused, or of a store that was deleted.
+func (e *executor) mayLeave() bool { return e.onDemand && !e.store.Stranded() }
+
 // catchUpWithClock keeps a call that comes just after the clock was set back from finding something unexpired again.
 func (e *executor) catchUpWithClock() {
 	if e.clock.Behind() {

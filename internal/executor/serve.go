@@ -121,7 +121,7 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 			e.browsers.Sweep(now)
 			e.sites.CloseIdle(idleSite)
 			e.runSchedules(now)
-			if e.onDemand {
+			if e.mayLeave() {
 				e.activity.stopIfIdle(idleExit, func() int { return e.jobs.Running() + e.waitingSchedules(now) + e.runningBrowsers() })
 			}
 			if now.Sub(pruned) > time.Hour {

@@ -26,7 +26,7 @@ func (s sessions) Greet(context.Context, *pb.GreetRequest) (*pb.GreetResponse, e
 }
 
 func (s sessions) Yield(context.Context, *pb.YieldRequest) (*pb.YieldResponse, error) {
-	return &pb.YieldResponse{Exiting: s.onDemand && s.activity.stopIfIdle(0, s.jobs.Running)}, nil
+	return &pb.YieldResponse{Exiting: s.mayLeave() && s.activity.stopIfIdle(0, s.jobs.Running)}, nil
 }
 
 func (s sessions) OpenSession(_ context.Context, req *pb.OpenSessionRequest) (*pb.OpenSessionResponse, error) {

@@ -201,6 +201,9 @@ func (s *Store) Err() error {
 	return cmp.Or(s.astray, s.err)
 }
 
+// Stranded reports whether closing now would lose something that can still be saved.
+func (s *Store) Stranded() bool { return s.damage.Load() == nil && s.Err() != nil }
+
 // Close commits what is queued and closes the file.
 func (s *Store) Close() error {
 	s.mu.Lock()
