@@ -331,3 +331,27 @@ func TestAScratchRepositoryMovesWithTheState(t *testing.T) {
 	r.Admin("workspace", "add", scratchDir(r))
 	wantIn(t, status(), "?? draft")
 }
+
+func TestLookingAtWhatWasReplacedDeletesNoneOfIt(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	passphrase, scratch := r.SetPassphrase(), addScratch(r)
+	file := backUp(r)
+	r.Write(filepath.Join(scratch, "draft"), "only copy")
+	// Each executor records the expiry once, just before it would delete the files.
+	awaitExpiries := func(n int) {
+		r.WaitFor("the expiry", func() bool { return len(export(r, "--tool", "workspace_expired")) == n })
+	}
+	r.Admin("kill")
+	r.Admin("workspace", "set", scratch, "--expires", "1s")
+	awaitExpiries(1)
+	r.State = paths.State(rig.AdminJSON[restoreReport](r, "restore", file, passphrase).Replaced)
+	r.Env = append(r.Env, "PADDOCK_HOME="+string(r.State))
+	draft := filepath.Join(r.State.Scratch(), filepath.Base(scratch), "draft")
+
+	awaitExpiries(2)
+	r.Admin("stop")
+	wantEqual(t, r.Read(draft), "only copy")
+	r.Admin("resume", r.SetPassphrase())
+	r.WaitFor("it to be deleted once the switch is reset", func() bool { return !r.Exists(draft) })
+}

@@ -88,7 +88,7 @@ func (a admin) RetainAudit(ctx context.Context, req *pb.RetainAuditRequest) (*pb
 }
 
 func (e *executor) pruneAudit(ctx context.Context) {
-	if err := e.audit.Prune(ctx, e.clock.Sure); err != nil && ctx.Err() == nil {
+	if err := e.audit.Prune(ctx, e.ageAt); err != nil && ctx.Err() == nil {
 		slog.Warn("pruning the audit log", "error", err)
 	}
 }

@@ -170,7 +170,7 @@ func open(ctx context.Context, state paths.State, onDemand bool) (_ *executor, e
 	if err := errors.Join(sandboxedErr, unconfinedErr); err != nil {
 		slog.Warn("ending what an earlier executor left running", "error", err)
 	}
-	if e.jobs, err = job.Open(job.Config{Store: e.store, LogDir: state.JobLogs(), Ended: e.jobEnded, Sure: e.clock.Sure}); err != nil {
+	if e.jobs, err = job.Open(job.Config{Store: e.store, LogDir: state.JobLogs(), Ended: e.jobEnded, Sure: e.ageAt}); err != nil {
 		return nil, err
 	}
 	if e.issuer, err = issuer.Open(issuer.Config{Store: e.store, Dial: egress.Dial, Ended: e.connectionEnded}); err != nil {

@@ -69,6 +69,15 @@ func (e *executor) lostSocket(path string) bool {
 // narrowing that the disk refused, or of a store that was deleted.
 func (e *executor) mayLeave() bool { return e.onDemand && !e.store.Stranded() }
 
+// ageAt is the present for deleting what is kept for so long. Nothing is old while the kill switch is
+// thrown: the operator has yet to look, and this may be the state that a restore set aside.
+func (e *executor) ageAt(keep time.Duration) time.Time {
+	if e.latch.Thrown() {
+		return time.Time{}
+	}
+	return e.clock.Sure(keep)
+}
+
 // catchUpWithClock keeps a call that comes just after the clock was set back from finding something unexpired again.
 func (e *executor) catchUpWithClock() {
 	if e.clock.Behind() {

@@ -56,7 +56,7 @@ func (e *executor) pruneHistories() {
 			continue
 		}
 		age := e.registry.Get(id).GetSettings().GetLimits().GetHistoryAge().AsDuration()
-		if err := e.histories.Of(id).Prune(e.clock.Sure(age)); err != nil {
+		if err := e.histories.Of(id).Prune(e.ageAt(age)); err != nil {
 			slog.Warn("pruning a history", "workspace", id, "error", err)
 		}
 	}

@@ -128,7 +128,7 @@ func (e *executor) serve(ctx context.Context, idleExit time.Duration, ready func
 				pruned = now
 				// This loop must go on following the latch.
 				e.activity.running.Go(func() {
-					if err := e.replay.Prune(ctx, e.clock.Sure(replay.Retention)); err != nil && ctx.Err() == nil {
+					if err := e.replay.Prune(ctx, e.ageAt(replay.Retention)); err != nil && ctx.Err() == nil {
 						slog.Warn("forgetting old request keys", "error", err)
 					}
 					e.pruneHistories()
@@ -175,7 +175,7 @@ func (e *executor) endExpired(now time.Time, ended map[string]bool) {
 				e.audit.Event("workspace_expired", ws.GetId(), ws.GetPath())
 			}
 		}
-		if ws.GetScratch() && registry.Expired(ws, e.clock.Sure(secondThoughts)) {
+		if ws.GetScratch() && registry.Expired(ws, e.ageAt(secondThoughts)) {
 			if _, err := e.removeWorkspace(ws.GetId()); err != nil {
 				slog.Warn("deleting an expired scratch workspace", "error", err)
 			}
