@@ -102,7 +102,7 @@ func (r *restoration) run(ctx context.Context, passphrase string) (err error) {
 
 func (r *restoration) tryOnRunning(ctx context.Context, passphrase string) error {
 	if !auth.NewPassphrase(r.state.Passphrase()).IsSet() {
-		return nil
+		return auth.CheckNew(passphrase)
 	}
 	conn, err := local.Attach(r.state.AdminSocket())
 	if err != nil {

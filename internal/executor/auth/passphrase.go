@@ -120,11 +120,19 @@ func remainingWait(stored *pb.Passphrase, now *pb.Moment) time.Duration {
 	return wait - clock.Between(stored.GetLastFailure(), now)
 }
 
-// Set replaces the passphrase. current must be the one that is set, if any.
-func (p *Passphrase) Set(current, next string, now *pb.Moment) error {
+// CheckNew refuses what cannot be a passphrase.
+func CheckNew(next string) error {
 	if utf8.RuneCountInString(next) < minLength || len(next) > maxBytes {
 		return fault.New(fault.InvalidArgument, "a passphrase has at least %d characters and at most %d bytes", minLength, maxBytes).
 			WithHint("a few unrelated words make a good one")
+	}
+	return nil
+}
+
+// Set replaces the passphrase. current must be the one that is set, if any.
+func (p *Passphrase) Set(current, next string, now *pb.Moment) error {
+	if err := CheckNew(next); err != nil {
+		return err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
