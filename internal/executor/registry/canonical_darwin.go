@@ -2,10 +2,10 @@ package registry
 
 import (
 	"os"
-	"runtime"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"paddock/internal/paths"
 )
 
 // canonical is the one spelling of a directory's path. The file system ignores
@@ -16,12 +16,5 @@ func canonical(dir string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	path := make([]byte, unix.PathMax)
-	var pinner runtime.Pinner
-	pinner.Pin(&path[0])
-	defer pinner.Unpin()
-	if _, err := unix.FcntlInt(file.Fd(), unix.F_GETPATH, int(uintptr(unsafe.Pointer(&path[0])))); err != nil { //nolint:gosec // The buffer is pinned.
-		return "", err
-	}
-	return unix.ByteSliceToString(path), nil
+	return paths.OnDisk(int(file.Fd()))
 }

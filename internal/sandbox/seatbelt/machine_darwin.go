@@ -6,11 +6,11 @@ import (
 	"os"
 	"runtime"
 	"sync"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"paddock/internal/fault"
+	"paddock/internal/paths"
 	"paddock/internal/sandbox/seatbelt/libsystem"
 )
 
@@ -32,15 +32,10 @@ func (darwin) onDisk(dir string) string {
 		return dir
 	}
 	defer unix.Close(fd)
-	// The address travels as an integer, so the buffer is pinned.
-	path := new([unix.PathMax]byte)
-	var pinner runtime.Pinner
-	pinner.Pin(path)
-	defer pinner.Unpin()
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_GETPATH, int(uintptr(unsafe.Pointer(path)))); err != nil { //nolint:gosec // fcntl has no other form.
-		return dir
+	if path, err := paths.OnDisk(fd); err == nil {
+		return path
 	}
-	return unix.ByteSliceToString(path[:])
+	return dir
 }
 
 func describe(p *unix.KinfoProc) (processInfo, bool) {
