@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"paddock/internal/executor/browser"
@@ -18,18 +19,12 @@ func (e *executor) browsing() browse.Service {
 
 func (e *executor) attachEndpoint(workspaceID, caller string) string {
 	e.sweepGrants(time.Now())
-	var newest *pb.Grant
-	for _, g := range e.grants.Grants() {
-		applies := g.GetKind() == pb.GrantKind_GRANT_KIND_BROWSER_ATTACH && g.GetWorkspaceId() == workspaceID &&
-			(g.GetCaller() == "" || g.GetCaller() == caller) && (g.UsesLeft == nil || g.GetUsesLeft() > 0)
-		if applies && (newest == nil || g.GetCreated().AsTime().After(newest.GetCreated().AsTime())) {
-			newest = g
+	for _, g := range slices.Backward(e.grants.Held(workspaceID, caller)) {
+		if g.GetKind() == pb.GrantKind_GRANT_KIND_BROWSER_ATTACH {
+			return g.GetParams()[0].GetValue()
 		}
 	}
-	if newest == nil {
-		return ""
-	}
-	return newest.GetParams()[0].GetValue()
+	return ""
 }
 
 // runningBrowsers keep an idle executor up, since a lasting profile needs its browser to end in order.
