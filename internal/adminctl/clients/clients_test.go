@@ -31,6 +31,9 @@ func TestOnlyItsOwnEntryChanges(t *testing.T) {
 	const entry = "\t\t\"paddock\": {\n\t\t\t\"type\": \"stdio\",\n\t\t\t\"command\": " + command + ",\n\t\t\t\"args\": " + args + "\n\t\t}"
 	const table = "[mcp_servers.paddock]\ncommand = " + command + "\nargs = " + args + "\n"
 	spaced := strings.ReplaceAll(entry, "\t", "  ")
+	withEnv := func(env string) string {
+		return `{"mcpServers": {"paddock": {"command": ` + command + `, "args": ` + args + `, "env": ` + env + "}}}\n"
+	}
 	for _, each := range []struct{ client, home, before, after string }{
 		{"VS Code", "", "// mine\n{\n\t\"inputs\": [1,] // kept \n\n}\n// end", "// mine\n{\n\t\"inputs\": [1,], // kept \n\t\"servers\": {\n" + entry + "\n\t}\n\n}\n// end"},
 		{"vscode", "", "// none yet\n", "// none yet\n{\n  \"servers\": {\n" + spaced + "\n  }\n}\n"},
@@ -39,6 +42,9 @@ func TestOnlyItsOwnEntryChanges(t *testing.T) {
 			"claude-desktop", "", `{"mcpServers": {"paddock": {"args": ["old"], /* é */ "off": true, "command": "old", "env": {"A": 1, "PADDOCK_HOME": "/old"}}, "z": {},},}` + "\n",
 			`{"mcpServers": {"paddock": {"args": ` + args + `, /* é */ "off": true, "command": ` + command + `, "env": {"A": 1}}, "z": {},},}` + "\n",
 		},
+		{"claude-desktop", "", withEnv(`{"A": "1" , "PADDOCK_HOME": "/old"}`), withEnv(`{"A": "1"}`)},
+		{"claude-desktop", "", withEnv("{\"A\": \"1\", // of A\n  \"PADDOCK_HOME\": \"/old\"}"), withEnv("{\"A\": \"1\" // of A\n}")},
+		{"claude-desktop", "", withEnv(`{/* mine */ "PADDOCK_HOME": "/old", "A": "1",}`), withEnv(`{/* mine */ "A": "1",}`)},
 		{"codex", "", "", table},
 		{"codex", "/s", "model = 'x' # mine\n", "model = 'x' # mine\n\n" + table + "env = { PADDOCK_HOME = \"/s\" }\n"},
 		{

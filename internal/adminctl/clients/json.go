@@ -54,8 +54,10 @@ func editJSON(text []byte, section string, server Server, newline string) (edite
 		if err != nil {
 			return nil, old, err
 		}
-		if env.set(homeVariable, hujson.String(home)); home == "" {
-			env.Members = slices.DeleteFunc(env.Members, named(homeVariable))
+		if home == "" {
+			env.remove(homeVariable)
+		} else {
+			env.set(homeVariable, hujson.String(home))
 		}
 	}
 	return bytes.TrimSuffix(root.Pack(), []byte("\n")), old, nil
@@ -82,6 +84,27 @@ func named(name string) func(hujson.ObjectMember) bool {
 }
 
 func (o object) set(name string, value hujson.Literal) { o.member(name).Value = value }
+
+// remove keeps the comments around a member, and leaves no trailing comma where there was none.
+func (o object) remove(name string) {
+	for at, gone := range slices.Backward(o.Members) {
+		if !named(name)(gone) {
+			continue
+		}
+		o.Members = slices.Delete(o.Members, at, at+1)
+		around, next := slices.Concat(gone.Name.BeforeExtra, gone.Name.AfterExtra, gone.Value.BeforeExtra, gone.Value.AfterExtra), &o.AfterExtra
+		if at < len(o.Members) {
+			next = &o.Members[at].Name.BeforeExtra
+		} else if at > 0 && gone.Value.AfterExtra == nil {
+			// The library writes a comma after a last value that has anything after it, even a space.
+			last := &o.Members[at-1].Value
+			around, last.AfterExtra = slices.Concat(last.AfterExtra, around), nil
+		}
+		if len(bytes.TrimSpace(around)) > 0 {
+			*next = slices.Concat(bytes.TrimRight(around, " \t"), *next)
+		}
+	}
+}
 
 func (o object) child(name string) (object, error) {
 	child, ok := o.member(name).Value.(*hujson.Object)
