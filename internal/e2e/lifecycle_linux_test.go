@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"paddock/internal/e2e/rig"
-	"paddock/internal/local"
 )
 
 func TestAnIdleExecutorStaysUntilANarrowingIsStored(t *testing.T) {
@@ -24,7 +23,7 @@ func TestAnIdleExecutorStaysUntilANarrowingIsStored(t *testing.T) {
 	later.Admin("status")
 	later.WaitFor("an executor that waits longer to exit", func() bool { return later.ExecutorPID() == 0 })
 	wantEqual(t, r.ExecutorPID(), pid)
-	wantIn(t, fmt.Sprint(local.Executor{State: r.State}.MakeWay(t.Context())), "is busy")
+	r.AdminFails("is busy", "up", "--no-gateway")
 
 	r.Run("prlimit", "--pid", fmt.Sprint(pid), "--fsize=unlimited:")
 	r.WaitFor("the executor to exit", func() bool { return r.ExecutorPID() == 0 })
