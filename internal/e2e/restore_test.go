@@ -182,6 +182,26 @@ func TestRestoreWithoutTheStoreFailsSafe(t *testing.T) {
 	}
 }
 
+func TestAResetOfThePassphraseHidesNoRestrictionFromARestore(t *testing.T) {
+	t.Parallel()
+	r := newRevoked(t)
+	r.gateway.Stop()
+	r.Admin("stop")
+	r.Write(r.State.Store(), strings.ReplaceAll(r.Read(r.State.Store()), "echo held", "echo help"))
+	r.Run(paths.Executor, "--reset-passphrase")
+	r.Run(paths.Executor, "--reset-passphrase")
+	wantEqual(t, r.Exists(r.State.Store()), false)
+
+	r.Admin("restore", r.file, r.passphrase)
+	r.Admin("resume", r.passphrase)
+	r.wantRestored()
+	wantIn(t, allowed(r.Rig), "*.later")
+	wantNotIn(t, allowed(r.Rig), `"other"`)
+	wantEqual(t, r.client.OK(r.late).Replayed, true)
+	wantEqual(t, r.Exists(string(r.State.SetAside())), false)
+	wantEqual(t, len(rig.Must(filepath.Glob(r.State.Replaced()+"/*/paddock.db"))), 1)
+}
+
 // withPending returns the contents of the rig's store and its pending file, as a crash leaves them just after a change was made durable.
 func withPending(r *rig.Rig, change store.Change) (committed, pending string) {
 	r.T.Helper()

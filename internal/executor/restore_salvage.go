@@ -24,11 +24,15 @@ type salvaged struct {
 // salvage takes from the current store whatever restricts, as far as that can be read.
 // Used request keys and spent budgets go straight into the backup's store.
 func (r *restoration) salvage() (known salvaged, err error) {
+	from := r.state
+	if _, err := os.Lstat(from.Store()); errors.Is(err, fs.ErrNotExist) {
+		from = from.SetAside()
+	}
 	// It reads a copy, since bbolt may never let go of the lock on a damaged file.
 	copied := r.stage.Dir.Store() + ".salvage"
 	for _, suffix := range []string{"", store.PendingSuffix} {
 		defer func() { err = cmp.Or(err, os.RemoveAll(copied+suffix)) }()
-		if err := copyFile(r.state.Store()+suffix, copied+suffix); errors.Is(err, fs.ErrNotExist) && suffix == "" {
+		if err := copyFile(from.Store()+suffix, copied+suffix); errors.Is(err, fs.ErrNotExist) && suffix == "" {
 			return known, nil
 		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return known, err

@@ -78,6 +78,9 @@ func (s State) RestoreLock() string { return s.join("restore.lock") }
 // Replaced keeps, for each restore, what that took the place of.
 func (s State) Replaced() string { return s.join("replaced") }
 
+// SetAside is a link to the directory in Replaced that has a damaged store, from a reset of the passphrase until a restore.
+func (s State) SetAside() State { return State(s.join("set-aside")) }
+
 // Latch is the kill switch's file.
 func (s State) Latch() string { return s.join("kill-latch") }
 

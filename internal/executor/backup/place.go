@@ -75,9 +75,15 @@ func (s *Stage) Commit() (replaced string, err error) {
 	return replaced, finish(s.state, replaced)
 }
 
-// SetAside moves files of the state directory to where a restore would. The caller holds the executor's lock.
+// SetAside moves files of the state directory to where a restore would. If there is a store,
+// state.SetAside() leads there until a restore. The caller holds the executor's lock.
 func SetAside(state paths.State, files ...string) error {
 	shelf, err := newShelf(state)
+	if _, absent := os.Lstat(state.Store()); err == nil && absent == nil {
+		link := string(state.SetAside())
+		// It is relative, since the state directory may move.
+		err = errors.Join(os.RemoveAll(link), os.Symlink(filepath.Join(filepath.Base(state.Replaced()), filepath.Base(shelf)), link))
+	}
 	for _, file := range files {
 		if err == nil {
 			err = move(file, filepath.Join(shelf, filepath.Base(file)))
@@ -123,7 +129,7 @@ func finish(state paths.State, shelf string) error {
 		return fs.SkipDir
 	})
 	if err == nil {
-		err = os.RemoveAll(source)
+		err = errors.Join(os.RemoveAll(string(state.SetAside())), os.RemoveAll(source))
 	}
 	if err != nil {
 		return fault.New(fault.Unavailable, "a restore is only half done: %v", err).
