@@ -96,7 +96,15 @@ func withinContract(grants call.Grants, c *contract.Contract) call.Grants {
 
 // sweepContracts does not wait, since the loop that calls it must go on following the latch.
 func (e *executor) sweepContracts(now time.Time) {
-	e.contracts.Sweep(now, func(caller string, why *fault.Error) { e.activity.running.Go(func() { e.endCaller(caller, why) }) })
+	e.contracts.Sweep(now, func(caller string, why *fault.Error, final bool) {
+		e.activity.running.Go(func() {
+			if final {
+				e.endCaller(caller, why)
+			} else {
+				e.endWorkOf(caller, why)()
+			}
+		})
+	})
 }
 
 func (a admin) ExamineContract(_ context.Context, req *pb.ExamineContractRequest) (*pb.ExamineContractResponse, error) {

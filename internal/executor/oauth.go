@@ -133,8 +133,14 @@ func (e *executor) connectionEnded(connection *pb.Connection, why *fault.Error) 
 // endCaller ends what a caller that will never call again has left, and waits for that.
 func (e *executor) endCaller(id string, why *fault.Error) {
 	e.schedules.RemoveAll(func(s *pb.Schedule) bool { return s.GetCaller() == id })
-	wait := e.jobs.EndAll(func(j *pb.Job) bool { return j.GetCaller() == id }, pb.JobState_JOB_STATE_STOPPED, why.Message)
-	e.endBrowsers(id, why)
+	wait := e.endWorkOf(id, why)
 	e.grants.Sweep(time.Now(), func(_, caller string) bool { return caller != id })
 	wait()
+}
+
+// endWorkOf ends a caller's jobs and browsers.
+func (e *executor) endWorkOf(id string, why *fault.Error) (wait func() int) {
+	wait = e.jobs.EndAll(func(j *pb.Job) bool { return j.GetCaller() == id }, pb.JobState_JOB_STATE_STOPPED, why.Message)
+	e.endBrowsers(id, why)
+	return wait
 }

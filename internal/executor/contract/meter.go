@@ -72,21 +72,23 @@ func (b *Book) Meter(caller, hash string) (*Meter, error) {
 }
 
 // Sweep calls end for each caller whose jobs must end, because it has run out of time or changed too many files. It does so once for each cause.
-func (b *Book) Sweep(now time.Time, end func(caller string, why *fault.Error)) {
+// Only the first is final: the other caller may still read.
+func (b *Book) Sweep(now time.Time, end func(caller string, why *fault.Error, final bool)) {
 	b.mu.Lock()
 	meters := slices.Collect(maps.Values(b.meters))
 	b.mu.Unlock()
 	for _, m := range meters {
 		var why *fault.Error
 		m.mu.Lock()
+		late := m.late(now)
 		switch {
-		case m.late(now) && !m.endedLate:
+		case late && !m.endedLate:
 			why, m.endedLate = spent("time"), true
 		case m.overrun:
 			why, m.overrun = spent("changed_files"), false
 		}
 		if m.mu.Unlock(); why != nil {
-			end(m.caller, why)
+			end(m.caller, why, late)
 		}
 	}
 }
