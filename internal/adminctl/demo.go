@@ -62,7 +62,8 @@ func (c *cli) demo(ctx context.Context, args []string) error {
 	c.out.block("\nPaddock is ready. For Claude Desktop, Cursor and most other clients:\n\n")
 	c.out.json(bytes.TrimSpace(config))
 	c.out.block("\nFor Claude Code:")
-	c.out.line("  %s", addCommand("claude", gateway))
+	// Its default scope is the directory in which the command is pasted.
+	c.out.line("  %s", addCommand("claude", gateway, "--scope", "user"))
 	c.out.block("\nFor Codex:")
 	c.out.line("  %s", addCommand("codex", gateway))
 	c.out.block("\nOr have it added for you, to " + oneOf(clients.Names()) + ":")
@@ -139,8 +140,8 @@ func (c *cli) offerPassphrase(ctx context.Context) error {
 }
 
 // addCommand is the shell command that adds the server to a client. Claude Code and Codex spell it alike.
-func addCommand(client string, s clients.Server) string {
-	words := []string{client, "mcp", "add", "paddock"}
+func addCommand(client string, s clients.Server, options ...string) string {
+	words := append([]string{client, "mcp", "add", "paddock"}, options...)
 	if s.Env != nil {
 		words = append(words, "--env", "PADDOCK_HOME="+s.Env.Home)
 	}
