@@ -43,6 +43,9 @@ func (c *cli) desktopDaemons(ctx context.Context, manager install.Manager, flags
 		if _, err := manager.State.Create(); err != nil {
 			return nil, err
 		}
+		if cmp.Or(flags.signer, manager.Signer()) != install.AdHoc {
+			c.log.line("Signing desktopd. macOS may ask for your keychain's password.")
+		}
 		if err := manager.Bundle(ctx, built, flags.signer); err != nil {
 			return nil, err
 		}

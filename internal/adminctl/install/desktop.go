@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"paddock/deploy"
 	"paddock/internal/fault"
@@ -22,6 +23,9 @@ const AdHoc = "-"
 
 // AppName is the directory of the app that holds desktopd on macOS.
 const AppName = "Paddock Desktop.app"
+
+// signTimeout leaves the operator time to find the keychain's password, which macOS asks for.
+const signTimeout = 10 * time.Minute
 
 const appProgram = "Contents/MacOS/" + paths.Desktopd
 
@@ -74,6 +78,8 @@ func (m Manager) Bundle(ctx context.Context, built, signer string) error {
 			return err
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, signTimeout)
+	defer cancel()
 	// The hardened runtime keeps another program from loading code into it, and so from using its permissions.
 	if output, err := m.Run(ctx, "/usr/bin/codesign", "--force", "--options", "runtime", "--timestamp=none", "--sign", signer, app); err != nil {
 		return fault.New(fault.Unavailable, "cannot sign desktopd as %q (%v): %.300s", signer, err, strings.Join(strings.Fields(output), " ")).

@@ -31,7 +31,7 @@ type Manager struct {
 	Home       string
 	ConfigHome string
 	State      paths.State
-	// Run runs launchctl or systemctl. Its error is an *exec.ExitError if that exited with another status than zero.
+	// Run runs launchctl, systemctl or codesign. Its error is an *exec.ExitError if that exited with another status than zero.
 	Run func(ctx context.Context, argv ...string) (output string, err error)
 	// Pause lies between two tries.
 	Pause time.Duration
@@ -43,8 +43,11 @@ func Find(state paths.State) (Manager, error) {
 	return Manager{
 		OS: runtime.GOOS, UID: os.Getuid(), Home: home, ConfigHome: os.Getenv("XDG_CONFIG_HOME"), State: state, Pause: 500 * time.Millisecond,
 		Run: func(ctx context.Context, argv ...string) (string, error) {
-			ctx, cancel := context.WithTimeout(ctx, commandTimeout)
-			defer cancel()
+			if _, limited := ctx.Deadline(); !limited {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, commandTimeout)
+				defer cancel()
+			}
 			output, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput()
 			return string(output), err
 		},
