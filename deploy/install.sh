@@ -28,7 +28,7 @@ remove_except() {
 }
 
 copy() {
-	cd "$(dirname "$0")"
+	CDPATH='' cd "$(dirname "$0")"
 	[ -f bin/adminctl ] || fail "there are no programs beside this script; in a checkout, run make install"
 	# The Finder leaves a .DS_Store in a directory that it has shown.
 	files=$(find bin share -type f ! -name '.*' | sort)

@@ -2,7 +2,7 @@
 # Fails if a file that git tracks, or would, holds a secret or a path of somebody's machine.
 # A made-up secret in a test needs "gitleaks:allow" in a comment on its line.
 set -eu
-cd "$(dirname "$0")/.."
+CDPATH='' cd "$(dirname "$0")/.."
 gitleaks=$(go tool -modfile=tools/secretrules/go.mod -n gitleaks)
 config=$PWD/.ci/gitleaks.toml
 copy=$(mktemp -d)

@@ -2,7 +2,7 @@
 # Installs the system packages that are missing for one purpose: run, test, conformance, release or bench.
 # It says what it will do before it asks for root, and does nothing if all is there.
 set -eu
-cd "$(dirname "$0")/.."
+CDPATH='' cd "$(dirname "$0")/.."
 purpose=${1:?usage: tools/setup.sh run|test|conformance|release|bench}
 
 manager=

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Prints the version of this tree: 1.2.3 at the tag v1.2.3, and 1.2.3+COMMITS.gHASH[.dirty] after it.
 set -eu
-cd "$(dirname "$0")/.."
+CDPATH='' cd "$(dirname "$0")/.."
 # An unpacked copy may lie inside some other repository.
 if [ ! -e .git ] || ! commit=$(git rev-parse --short=12 HEAD 2>/dev/null); then
 	echo 0.0.0+unknown
