@@ -57,7 +57,7 @@ var Gateway = Page{
 		Examples: []string{"paddock-gateway relay --public-url https://relay.example.com"},
 	}, {
 		Usage: "paddock-gateway relay invite LABEL [OPTION...]",
-		Text:  "Print a code that pairs one computer with the running relay, once.",
+		Text:  "Print a code that pairs one computer with the relay, once.",
 		Options: []Entry{
 			{"--name TEXT", "What list calls the device (default: its label)."},
 			{"--for DURATION", "How long the code lasts (default: 10m, and 24h at most)."},
@@ -66,7 +66,7 @@ var Gateway = Page{
 		Examples: []string{"paddock-gateway relay invite laptop --for 1h"},
 	}, {
 		Usage:    "paddock-gateway relay list | rename DEVICE NAME | revoke DEVICE",
-		Text:     "List the running relay's devices, rename one, or end its pairing.",
+		Text:     "List the relay's devices, rename one, or end its pairing.",
 		Options:  []Entry{relayState, relayJSON},
 		Examples: []string{"paddock-gateway relay list --json", "paddock-gateway relay rename laptop 'Work laptop'", "paddock-gateway relay revoke laptop"},
 	}},
@@ -91,7 +91,14 @@ var Executor = Page{
 		},
 		Examples: []string{"paddock-executor", "paddock-executor --service"},
 	}},
-	Environment: []Entry{Home, idleExit, {"PADDOCK_NOTIFICATIONS", "If it is off, a new request raises no desktop notification."}},
+	Environment: []Entry{
+		Home, idleExit,
+		{"PADDOCK_NOTIFICATIONS", "If it is off, a new request raises no desktop notification."},
+		{"PADDOCK_BROWSER", "The browser, by its name or its absolute path."},
+		{"PADDOCK_BROWSER_IDLE", "How long an unused browser lasts (default: 10m)."},
+		{"PADDOCK_BWRAP", "On Linux, the absolute path of the bubblewrap to use."},
+		{"PADDOCK_DNS", "The ADDRESS:PORT of a DNS server to ask in place of the system's resolver."},
+	},
 }
 
 // Desktopd is the page of paddock-desktopd.

@@ -30,6 +30,7 @@ const (
 )
 
 // order travels by pipe, so that it is in no process's arguments before it is confined.
+// The launcher is started by its path, so after an upgrade a newer one reads an older executor's order.
 type order struct {
 	Argv, Env []string
 	Dir       string
