@@ -4,6 +4,7 @@ package bubblewrap
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -75,7 +76,7 @@ func runBwrap(program string, args []string, socket int) (*bwrap, error) {
 		return nil, err
 	}
 	defer self.Close()
-	info, infoWriter, err := os.Pipe()
+	info, infoWriter, err := unbreakablePipe()
 	if err != nil {
 		return nil, err
 	}
@@ -106,6 +107,21 @@ func runBwrap(program string, args []string, socket int) (*bwrap, error) {
 	}
 	b.process = cmd.Process
 	return b, nil
+}
+
+// unbreakablePipe has a writer that is a reader too, so a write succeeds after the other end has gone.
+// bwrap tells its child's pid before it lets that child run. If it died of the write, the child would wait for ever.
+func unbreakablePipe() (reader, writer *os.File, err error) {
+	reader, breakable, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer breakable.Close()
+	if writer, err = os.OpenFile(fmt.Sprint("/proc/self/fd/", breakable.Fd()), os.O_RDWR, 0); err != nil {
+		reader.Close()
+		return nil, nil, err
+	}
+	return reader, writer, nil
 }
 
 func (b *bwrap) childPid() (int, error) {

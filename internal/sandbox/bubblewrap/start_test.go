@@ -94,6 +94,34 @@ func TestBadInput(t *testing.T) {
 	f.Prints("printf %s '\xff'; ls", "\xff")
 }
 
+func TestAStartThatIsCancelledLeavesNothing(t *testing.T) {
+	f := fixture(t)
+	left := func() (found []proc.Dir) {
+		all, err := proc.Others()
+		f.Must(err)
+		for _, dir := range all {
+			if args, _ := os.ReadFile(dir.Path("cmdline")); strings.Contains(string(args), f.Spec.Workspace) {
+				found = append(found, dir)
+			}
+		}
+		return found
+	}
+	for patience := 100 * time.Microsecond; ; patience += patience / 8 {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		box, err := Start(ctx, f.Spec)
+		if cancel(); err == nil {
+			if len(left()) == 0 {
+				t.Error("a running sandbox is not found")
+			}
+			f.Must(box.Close())
+			return
+		}
+		if found := left(); len(found) > 0 || patience > answerPatience {
+			t.Fatalf("after %v: %v, which leaves %v", patience, err, found)
+		}
+	}
+}
+
 func TestReplacedWorkspaceClosesTheSandbox(t *testing.T) {
 	f := fixture(t).Open()
 	f.Must(os.Rename(f.Spec.Workspace, f.Path("../old")))
