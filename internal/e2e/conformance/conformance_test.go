@@ -59,11 +59,16 @@ func TestConformance(t *testing.T) {
 	proxy := httptest.NewUnstartedServer(nil)
 	g := s.Serve()
 	token := g.SignIn().Access
-	proxy.Config.Handler = &httputil.ReverseProxy{FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) {
+	forward := &httputil.ReverseProxy{FlushInterval: -1, Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(rig.Must(url.Parse(g.Site.URL)))
 		r.Out.Host = r.In.Host
 		r.Out.Header.Set("Authorization", "Bearer "+token)
 	}}
+	proxy.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Otherwise a quick answer closes the request's body under the transport, which then drops the connection.
+		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/1 always can.
+		forward.ServeHTTP(w, r)
+	})
 	proxy.Start()
 	defer proxy.Close()
 
