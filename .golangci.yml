@@ -37,6 +37,8 @@ linters:
         - (*io.PipeReader).Close
         - (*io.PipeWriter).Close
         - golang.org/x/sys/unix.Close
+        # Only on macOS does it return an error, which is always nil.
+        - syscall.Sync
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
@@ -61,6 +63,9 @@ linters:
       - path: _test\.go$
         linters: [gosec]
         text: G(101|122|301|302|306|404|705)
+      # That function is the body of a subtest. As a helper, it would hide the line that fails.
+      - source: runningAndStopped\(t, func
+        linters: [thelper]
 formatters:
   enable:
     - gofmt

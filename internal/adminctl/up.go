@@ -46,7 +46,7 @@ func (c *cli) up(ctx context.Context, options daemonOptions) error {
 		close(gatewayGone)
 	} else if cmd, err := startDaemon(ctx, paths.Gateway, serveArgs(options.Options)...); err != nil {
 		endAll()
-		<-executorExited
+		<-executorExited //nolint:errcheck // It was told to exit, and the gateway's error is the one to report.
 		return fault.New(fault.Unavailable, "cannot start the gateway: %v", err).WithHint("run `adminctl doctor`")
 	} else {
 		go func() {

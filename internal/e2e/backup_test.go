@@ -184,7 +184,7 @@ func TestRestoreRefusesABadArchiveUntouched(t *testing.T) {
 		return archived{Header: &tar.Header{Typeflag: kind, Name: name, Linkname: target, Mode: 0o700}}
 	}
 	with := func(more ...archived) string {
-		return archive(r, append(entries[:len(entries):len(entries)], more...)...)
+		return archive(r, slices.Concat(entries, more)...)
 	}
 	edited := func(prefix string, edit func([]byte) []byte) string {
 		var changed []archived

@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,7 +33,7 @@ func TestEveryDaemonExplainsItself(t *testing.T) {
 			}
 			for _, option := range command.Options {
 				flag, _, takesValue := strings.Cut(option.Term, " ")
-				args := append(words[1:len(words):len(words)], flag)
+				args := slices.Concat(words[1:], []string{flag})
 				if takesValue {
 					args = append(args, "1")
 				}

@@ -114,8 +114,8 @@ func newSoak(t *testing.T) *soak {
 // text is new in each lap.
 func (s *soak) text(lines int) string { return strings.Repeat(fmt.Sprintln("lap", s.lap), lines) }
 
-func (s *soak) manage(action pb.FileAction, path, to string) rig.Reply {
-	return s.OK(&pb.ManageFileRequest{Action: action, Path: path, To: to})
+func (s *soak) manage(action pb.FileAction, path, to string) {
+	s.OK(&pb.ManageFileRequest{Action: action, Path: path, To: to})
 }
 
 func (s *soak) files() {

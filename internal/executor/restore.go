@@ -106,7 +106,7 @@ func (r *restoration) tryOnRunning(ctx context.Context, passphrase string) error
 	}
 	conn, err := local.Attach(r.state.AdminSocket())
 	if err != nil {
-		return nil //nolint:nilerr // None runs, and authorise has the last word anyway.
+		return nil // None runs, and authorise has the last word anyway.
 	}
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(socket.WithPassphrase(ctx, passphrase), local.Patience)

@@ -53,7 +53,7 @@ func FuzzCalls(f *testing.F) {
 		client.OK(&pb.ManageFileRequest{Action: pb.FileAction_FILE_ACTION_PACK, Path: "d/b.txt", To: "p.zip"})
 		before := aroundWorkspace(r)
 
-		g := generator{rand.New(rand.NewPCG(seed, 0)), strings.ToValidUTF8(text, "?"), map[protoreflect.Name][]string{ //nolint:gosec // It must repeat.
+		g := generator{rand.New(rand.NewPCG(seed, 0)), strings.ToValidUTF8(text, "?"), map[protoreflect.Name][]string{
 			"path": {
 				"a.txt", "d", "d/b.txt", "d/é.bin", "new", "new/deep", "p.zip", "q.tgz", "in/b.txt", "in/", ".", "", "a.txt/x", "d/../a.txt", "A.TXT",
 				".env", "env", ".envrc", "loop", "out", "out/kept.txt", "out/new", "d/up", "..", "../outside/kept.txt", outside,

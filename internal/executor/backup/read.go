@@ -82,7 +82,7 @@ func Read(ctx context.Context, file, dir string, records store.Visitor) (*pb.Bac
 	if err := syscall.Statfs(dir, &disk); err != nil {
 		return nil, err
 	}
-	r := &reader{records: records, dirs: map[string]bool{}, room: int64(disk.Bavail) * int64(disk.Bsize)} //nolint:unconvert // The type differs by OS.
+	r := &reader{records: records, dirs: map[string]bool{}, room: int64(disk.Bavail * uint64(disk.Bsize))}
 	if r.root, err = os.OpenRoot(dir); err != nil {
 		return nil, err
 	}

@@ -57,11 +57,12 @@ func Create(file string) (*Writer, error) {
 		return nil, errExists(file)
 	}
 	temp, err := os.CreateTemp(filepath.Dir(file), ".paddock-backup-*.partial")
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		return nil, fault.New(fault.NotFound, "there is no directory %s", filepath.Dir(file)).WithHint("make it, or correct the path")
-	} else if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		return nil, fault.New(fault.Denied, "cannot write in %s: %v", filepath.Dir(file), errors.Unwrap(err)).WithHint("choose a directory that you can write, such as your home directory")
-	} else if err != nil {
+	case err != nil:
 		return nil, err
 	}
 	w := &Writer{result: &pb.BackupResponse{File: file, Files: new(uint64)}, temp: temp, buffer: bufio.NewWriterSize(temp, 64<<10)}
@@ -153,12 +154,12 @@ func (w *Writer) passOver(name string, why error) {
 	if failed, ok := errors.AsType[*fs.PathError](why); ok {
 		why = failed.Err
 	}
-	switch problems := w.result.GetProblems(); {
-	case errors.Is(why, fs.ErrNotExist), len(problems) > maxProblems:
-	case len(problems) == maxProblems:
-		w.result.Problems = append(problems, "and more")
+	switch noted := len(w.result.GetProblems()); {
+	case errors.Is(why, fs.ErrNotExist), noted > maxProblems:
+	case noted == maxProblems:
+		w.result.Problems = append(w.result.Problems, "and more")
 	default:
-		w.result.Problems = append(problems, fmt.Sprintf("%s: %v", name, why))
+		w.result.Problems = append(w.result.Problems, fmt.Sprintf("%s: %v", name, why))
 	}
 }
 
@@ -183,7 +184,7 @@ func (w *Writer) entry(ctx context.Context, dir *os.Root, name string) error {
 		}
 	}
 	w.passOver(name, err)
-	return nil
+	return nil //nolint:nilerr // One file does not fail a backup, which warns of it.
 }
 
 func (w *Writer) directory(ctx context.Context, parent *os.Root, name string, info fs.FileInfo) error {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -98,7 +99,7 @@ func FuzzPendingFile(f *testing.F) {
 	f.Add([]byte(strings.Repeat("\xff", 64)))
 	f.Fuzz(func(t *testing.T, tail []byte) {
 		p := pending{path: filepath.Join(t.TempDir(), "pending")}
-		must(t, os.WriteFile(p.path, append(frame[:len(frame):len(frame)], tail...), 0o600))
+		must(t, os.WriteFile(p.path, slices.Concat(frame, tail), 0o600))
 		ours, err := p.read(epoch)
 		others, _ := p.read([]byte("another"))
 		if err != nil || len(ours) == 0 || ours[0].key != "a" || ours[0].value != nil || len(others) > 0 {

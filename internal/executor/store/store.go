@@ -210,7 +210,7 @@ func (s *Store) Close() error {
 	s.closed = true
 	s.mu.Unlock()
 	if s.damage.Load() != nil {
-		return nil // bbolt may have panicked with a lock held, and Err has said why.
+		return nil //nolint:nilerr // bbolt may have panicked with a lock held, and Err has said why.
 	}
 	if err := errors.Join(s.Flush(), s.pending.close(), s.db.Close()); err != nil {
 		return fmt.Errorf("closing the store: %w", err)
