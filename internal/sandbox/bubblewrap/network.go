@@ -99,6 +99,8 @@ func (b *box) moveInside(network, _ string, conn syscall.RawConn) error {
 			err = fault.New(fault.Unavailable, "the sandbox answered with something other than a socket of its own network").WithHint("run `adminctl doctor`")
 			return
 		}
+		// Where BBR is the default, it would pace even the loopback, with a timer for each packet. Reno is always there.
+		_ = unix.SetsockoptString(fds[0], unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // Only speed depends on it.
 		err = errors.Join(unix.SetNonblock(fds[0], true), unix.SetsockoptInt(fds[0], unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
 			unix.Dup3(fds[0], int(own), unix.O_CLOEXEC))
 	})
