@@ -162,6 +162,36 @@ func TestAStoreThatGoesWhileInUseCanStillBeSaved(t *testing.T) {
 	r.Admin("audit", "verify", "--hash", receipt.AuditHash)
 }
 
+func TestTheKillSwitchWorksWithTheStoreDeleted(t *testing.T) {
+	t.Parallel()
+	runningAndStopped(t, func(t *testing.T, stopped bool) {
+		r := rig.New(t)
+		c := r.Connect()
+		name := startSleeper(c)
+		r.Must(os.Remove(r.State.Store()))
+		awaitRefusal(r, c)
+		wantKill(r, c, name, stopped)
+	})
+}
+
+func TestAStateDirectoryThatWasMovedCanBePutBack(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	c, moved := r.Connect(), *r
+	moved.State = paths.State(filepath.Join(r.Home, "moved"))
+	// History takes a last look when the job ends, and finds a file to keep.
+	c.Background("echo up; until [ -e go ]; do sleep 0.1; done; echo late > late; sleep 600")
+	r.Write("go", "")
+	r.WaitFor("the job's file", func() bool { return r.Exists("late") && r.Read("late") != "" })
+	r.Must(os.Rename(string(r.State), string(moved.State)))
+	r.WaitFor("the executor to exit", func() bool { return moved.ExecutorPID() == 0 })
+
+	wantEqual(t, r.Exists(string(r.State)), false)
+	r.Must(os.Rename(string(moved.State), string(r.State)))
+	r.Admin("audit", "verify")
+	c.OK(undo(c.OK(create("a", "")).ChangeID))
+}
+
 // The kill switch could find neither the executor nor its jobs.
 func TestNoJobOutlastsItsStateDirectory(t *testing.T) {
 	t.Parallel()

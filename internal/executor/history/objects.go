@@ -118,7 +118,8 @@ func (o *objects) place(sum Sum, size int64, write func(path string) error) erro
 	path := o.path(sum)
 	err := write(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
+		// Only this level: if the state directory has been moved, nothing must appear where it was.
+		if err = os.Mkdir(filepath.Dir(path), 0o700); err == nil || errors.Is(err, fs.ErrExist) {
 			err = write(path)
 		}
 	}
