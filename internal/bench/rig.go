@@ -83,6 +83,23 @@ func (r *rig) command(ctx context.Context, program string, args ...string) *exec
 	return cmd
 }
 
+func (r *rig) admin(args ...string) ([]byte, error) {
+	out, err := r.command(r.ctx, filepath.Join(r.bin, paths.Adminctl), append(args, "--json")...).Output()
+	if err != nil {
+		err = fmt.Errorf("adminctl %s: %w: %s", args[0], err, out)
+	}
+	return out, err
+}
+
+// setPassphrase returns the flag that gives it.
+func (r *rig) setPassphrase() (flag string, err error) {
+	file := filepath.Join(r.dir, "passphrase")
+	if err = os.WriteFile(file, []byte("for the benchmark"), 0o600); err == nil {
+		_, err = r.admin("passphrase", "set", "--passphrase-file="+file)
+	}
+	return "--passphrase-file=" + file, err
+}
+
 func (r *rig) start(cmd *exec.Cmd) (*client, error) {
 	c, err := startClient(cmd)
 	if err == nil {

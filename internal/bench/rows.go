@@ -30,6 +30,7 @@ func rows() []row {
 		{"History's full scan, 100,000 files", "`git status`", ms, 2, 15, historyScan(100_000)},
 		{"Cold start to `tools/list`", fs, ms, 0.25, 15, coldStart(false)},
 		{"Cold start to the first tool call", fs, ms, 0, 15, coldStart(true)},
+		{"The kill switch, with the executor stopped", "the limit", ms, 1, 10, killStopped},
 		{"Idle memory (PSS), after a job", fs, mib, 0.75, 3, idleMemory},
 		{"A job that prints 1 GB", "`cat`", ms, 3, 5, floodTime},
 		{"Download 1 GB through the proxy, by CONNECT", "direct", ms, 2, 5, download("--proxytunnel")},

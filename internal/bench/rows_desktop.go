@@ -45,19 +45,13 @@ func (r *rig) factory() (*factoryRow, error) {
 	if err != nil {
 		return nil, err
 	}
-	passphrase := filepath.Join(r.home(), "passphrase")
+	passphrase, passphraseErr := r.setPassphrase()
+	_, addErr := r.admin("workspace", "add", r.ours)
+	_, grantErr := r.admin("grant", "add", "desktop", "--workspace", r.ours, "app="+factory, "access=observe", passphrase)
 	if err := cmp.Or(
-		session.Run(session.Command(factory)), session.Run(session.Command(filepath.Join(r.bin, paths.Desktopd))),
-		os.WriteFile(passphrase, []byte("a benchmark's passphrase"), 0o600),
+		passphraseErr, addErr, grantErr, session.Run(session.Command(factory)), session.Run(session.Command(filepath.Join(r.bin, paths.Desktopd))),
 	); err != nil {
 		return nil, err
-	}
-	for _, words := range [][]string{
-		{"passphrase", "set"}, {"workspace", "add", r.ours}, {"grant", "add", "desktop", "--workspace", r.ours, "app=" + factory, "access=observe"},
-	} {
-		if out, err := r.command(r.ctx, filepath.Join(r.bin, paths.Adminctl), append(words, "--passphrase-file", passphrase)...).CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("adminctl %s: %w: %s", words, err, out)
-		}
 	}
 	f := &factoryRow{}
 	if f.client, err = r.start(r.command(r.ctx, filepath.Join(r.bin, paths.Gateway), "stdio", "--workspace", r.ours, "--scopes", "desktop")); err != nil {

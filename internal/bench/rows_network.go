@@ -6,12 +6,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strconv"
 	"time"
-
-	"paddock/internal/paths"
 )
 
 // download compares curl in a job, through the proxy, with curl outside. Both report their own times.
@@ -21,12 +17,9 @@ func download(proxyFlags string) func(*rig) (sample, sample, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		passphrase := filepath.Join(r.dir, "passphrase")
-		err = os.WriteFile(passphrase, []byte("only for the benchmark\n"), 0o600)
-		for _, command := range [][]string{{"passphrase", "set"}, {"workspace", "add", r.ours, "--network", address}} {
-			if out, failure := r.command(r.ctx, filepath.Join(r.bin, paths.Adminctl), append(command, "--passphrase-file", passphrase)...).CombinedOutput(); failure != nil {
-				err = errors.Join(err, fmt.Errorf("%w: %s", failure, out))
-			}
+		passphrase, err := r.setPassphrase()
+		if err == nil {
+			_, err = r.admin("workspace", "add", r.ours, "--network", address, passphrase)
 		}
 		ours, startErr := r.paddock()
 		curl := "curl -sSf -o /dev/null -w '%{size_download} %{time_total}' " + address

@@ -2,7 +2,12 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"path/filepath"
+	"syscall"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 // idleFor gives both runtimes the same time to settle.
@@ -48,4 +53,30 @@ func idleMemory(r *rig) (sample, sample, error) {
 	case <-r.ctx.Done():
 	}
 	return func() (float64, error) { return treeMiB("Pss", ours.pid, executor) }, func() (float64, error) { return treeMiB("Pss", theirs.pid) }, r.ctx.Err()
+}
+
+// killStopped times the kill switch at its slowest, when the executor cannot answer. The job holds a lock for as long as it lives.
+func killStopped(r *rig) (sample, sample, error) {
+	const limit = 1000
+	ours, startErr := r.paddock()
+	passphrase, err := r.setPassphrase()
+	alive := func() bool {
+		lock := flock.New(filepath.Join(r.ours, "alive"))
+		defer lock.Close() //nolint:errcheck // Nothing was written.
+		free, _ := lock.TryLock()
+		return !free
+	}
+	return func() (float64, error) {
+		_, _, jobErr := ours.callPaddock("job_run", args{"command": `flock alive sh -c 'trap "" TERM; echo up; sleep 600'`, "until": "up"})
+		pid, err := r.executorPID()
+		if err = errors.Join(jobErr, err); err != nil {
+			return 0, err
+		}
+		before, stopErr, start := alive(), syscall.Kill(pid, syscall.SIGSTOP), time.Now()
+		_, killErr := r.admin("kill")
+		took, after := since(start), alive()
+		continueErr := syscall.Kill(pid, syscall.SIGCONT)
+		_, err = r.admin("resume", passphrase)
+		return took, expect(errors.Join(stopErr, killErr, continueErr, err), "whether the job lived, before and after", fmt.Sprint(before, after), "true false")
+	}, func() (float64, error) { return limit, nil }, errors.Join(startErr, err)
 }

@@ -34,23 +34,6 @@ type remote struct {
 	dial func() (net.Conn, error)
 }
 
-func (r *rig) admin(args ...string) ([]byte, error) {
-	out, err := r.command(r.ctx, filepath.Join(r.bin, paths.Adminctl), append(args, "--json")...).Output()
-	if err != nil {
-		err = fmt.Errorf("adminctl %s: %w: %s", args[0], err, out)
-	}
-	return out, err
-}
-
-// setPassphrase returns the flag that gives it.
-func (r *rig) setPassphrase() (flag string, err error) {
-	file := filepath.Join(r.dir, "passphrase")
-	if err = os.WriteFile(file, []byte("for the benchmark"), 0o600); err == nil {
-		_, err = r.admin("passphrase", "set", "--passphrase-file="+file)
-	}
-	return "--passphrase-file=" + file, err
-}
-
 func (r *rig) gateway() (*remote, error) {
 	passphrase, err := r.setPassphrase()
 	if err != nil {
