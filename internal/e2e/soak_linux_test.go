@@ -104,7 +104,7 @@ var (
 	heapKiB     = measure{"live heap, KiB", 0.05, 256}
 	residentKiB = measure{"anonymous memory, KiB", 0.1, 2048}
 	diskKiB     = measure{"disk, KiB", 0.1, 64}
-	diskFiles   = measure{"files", 0.02, 2}
+	diskFiles   = measure{"files and directories", 0.02, 2}
 
 	auditRecords = gauge{"the audit log", measure{name: "records"}}
 	laps         = gauge{"the test", measure{name: "laps"}}

@@ -37,7 +37,7 @@ var soakQuotas = map[gauge]float64{
 	// A file takes a block at least.
 	{"state/history", diskFiles}: historyKiB / 4 * 1.25,
 	{"state/jobs", diskKiB}:      (keptJobs + 2) * (jobLogKiB + 4),
-	{"state/jobs", diskFiles}:    keptJobs + 3,
+	{"state/jobs", diskFiles}:    keptJobs + 4,
 }
 
 // soakGrowth bounds what grows by design: the store with its audit log and request keys, the mirror with
@@ -84,10 +84,10 @@ func sampleDisk(into reading, subject, root string) {
 		if gone == nil && entry.Name() == ".git" {
 			return fs.SkipDir
 		}
-		if gone == nil && !entry.IsDir() {
-			if info, gone := entry.Info(); gone == nil {
+		if gone == nil {
+			into[gauge{subject, diskFiles}]++
+			if info, gone := entry.Info(); gone == nil && !entry.IsDir() {
 				into[gauge{subject, diskKiB}] += float64(info.Sys().(*syscall.Stat_t).Blocks) / 2
-				into[gauge{subject, diskFiles}]++
 			}
 		}
 		return nil

@@ -149,7 +149,14 @@ func (w *worker) checkFilesAreWhole() {
 	}
 	// A reply that was on its way may have let one more call be planned.
 	latest := w.calls[max(len(w.calls)-2, 0):]
-	for path, content := range w.files() {
+	found := w.files()
+	for path := range latest[0].before {
+		mayBeGone := slices.ContainsFunc(latest, func(c *call) bool { return c.before[path] == "" || c.after[path] == "" })
+		if strings.HasPrefix(path, w.dir+"/") && !mayBeGone && found[path] == "" {
+			w.T.Errorf("the kill left no %s", path)
+		}
+	}
+	for path, content := range found {
 		if !slices.ContainsFunc(latest, func(c *call) bool { return content != "" && (content == c.before[path] || content == c.after[path]) }) {
 			w.T.Errorf("the kill left %s with %s", path, brief(content))
 		}
