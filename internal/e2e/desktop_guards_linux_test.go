@@ -91,6 +91,7 @@ func TestDesktopKeepsOutOfPasswordFields(t *testing.T) {
 	wantNotIn(t, d.call("observe", `{"app":"panel","find":"hunter"}`).ok().Body+d.call("observe", `{"app":"panel","find":"●"}`).ok().Body, "ax:")
 	d.act(seen, `{"action":"set_value","ref":%q,"value":"x"}`, seen.ref(secret)).fails("denied", "password")
 	d.act(seen, `{"action":"assert","ref":%q,"verify":{"value":""}}`, seen.ref(secret)).fails("denied", "password")
+	app.do("dawdle")
 	d.input("panel", `{"action":"click",%s},{"action":"type","text":"ok\tleak"}`, seen.at(plain)).fails("denied", "after 3 characters", "password")
 	for _, keys := range []string{"a", "backspace", "ctrl+v"} {
 		d.input("panel", `{"action":"click",%s},{"action":"key","key":%q}`, seen.at(secret), keys).fails("denied", "step 2", "password")

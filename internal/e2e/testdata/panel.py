@@ -96,7 +96,18 @@ def grow():
     table.scroll_to_cell(Gtk.TreePath(3000), None, True, 0.5, 0)
 
 
+def dawdle():
+    """Keeps the app from being idle just after the password field gets the focus, as a busy machine does."""
+
+    def stay_busy(*_):
+        until = GLib.get_monotonic_time() + 150_000
+        GLib.idle_add(lambda: GLib.get_monotonic_time() < until, priority=GLib.PRIORITY_HIGH_IDLE)
+
+    secret.connect("focus-in-event", stay_busy)
+
+
 commands = {
+    "dawdle": dawdle,
     "move": lambda: area.move(save, 10, 360),
     "stack": lambda: area.move(twin, 190, 130),
     "lengthen": lambda: secret.set_text("a far longer secret"),

@@ -21,6 +21,10 @@ import (
 // inFlight is few enough calls to fit a socket's buffer, so that sending them never waits for the app.
 const inFlight = 128
 
+// GTK 3 says where the focus has moved only once it is idle, and until then nothing seems to have it.
+// The looks are counted and not timed, so that a slow app gets longer.
+const focusLooks, focusPause = 10, 30 * time.Millisecond
+
 // app is one connection to the bus that offers a tree.
 type app struct {
 	root ref
@@ -210,21 +214,33 @@ func (a *app) secureFocus(ctx context.Context, behindMenu bool) (bool, error) {
 	if focused || err != nil {
 		return secure, err
 	}
-	tree, err := a.read(ctx, false)
-	if err != nil {
-		return false, err
-	}
-	anyFocus := false
-	for n := range element.Walk(tree.Roots...) {
-		if anyFocus = anyFocus || holdsFocus(n) || !behindMenu && n.Is(element.Focused); n.Is(element.Focused) && n.Is(element.Secure) {
+	for look := 1; ; look++ {
+		tree, err := a.read(ctx, false)
+		if err != nil {
+			return false, err
+		}
+		anyFocus, anySecure := false, false
+		for n := range element.Walk(tree.Roots...) {
+			if n.Is(element.Focused) && n.Is(element.Secure) {
+				return true, nil
+			}
+			anyFocus, anySecure = anyFocus || holdsFocus(n) || !behindMenu && n.Is(element.Focused), anySecure || n.Is(element.Secure)
+		}
+		switch {
+		case anyFocus:
+			return false, nil
+		case tree.Partial:
+			return false, errFocusUnknown
+		case behindMenu && secure:
+			// GTK says that a field has lost the focus while a menu is open, though the menu's commands go to it.
 			return true, nil
+		case !anySecure || look == focusLooks:
+			return false, nil
+		}
+		if err := seat.Pause(ctx, focusPause); err != nil {
+			return false, err
 		}
 	}
-	if tree.Partial && !anyFocus {
-		return false, errFocusUnknown
-	}
-	// GTK says that a field has lost the focus while a menu is open, though the menu's commands go to it.
-	return behindMenu && secure && !anyFocus, nil
 }
 
 // lastFocus asks again about the element that was last seen to have the focus.
