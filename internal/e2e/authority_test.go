@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -288,8 +290,8 @@ func TestKillNeedsNoExecutor(t *testing.T) {
 	wantAllKilled(t, c)
 }
 
+// It runs alone, and calls from several goroutines, since it must outrun the limit even under the race detector.
 func TestARunawayCallerIsSlowedAndNoOther(t *testing.T) {
-	t.Parallel()
 	r := rig.AsSuiteUser(t)
 	r.Admin("status")
 	conn := dial(r, r.State.LocalSocket())
@@ -299,12 +301,19 @@ func TestARunawayCallerIsSlowedAndNoOther(t *testing.T) {
 	r.Must(err)
 	ctx, cancel := context.WithTimeout(socket.WithToken(t.Context(), session.GetToken()), time.Minute)
 	defer cancel()
-	calls := 0
-	for ; err == nil; calls++ {
-		_, err = pb.NewJobServiceClient(conn).ListJobs(ctx, &pb.ListJobsRequest{})
+	var calls atomic.Int32
+	callers, ctx := errgroup.WithContext(ctx)
+	for range 16 {
+		callers.Go(func() (err error) {
+			for err == nil {
+				calls.Add(1)
+				_, err = pb.NewJobServiceClient(conn).ListJobs(ctx, &pb.ListJobsRequest{})
+			}
+			return err
+		})
 	}
-	if !fault.Is(err, fault.RateLimited) || calls < 5000 || !strings.Contains(fault.From(err).Hint, "wait") {
-		t.Fatalf("after %d calls: %v", calls, err)
+	if err := callers.Wait(); !fault.Is(err, fault.RateLimited) || calls.Load() < 5000 || !strings.Contains(fault.From(err).Hint, "wait") {
+		t.Fatalf("after %d calls: %v", calls.Load(), err)
 	}
 	r.Connect().OK(&pb.ListJobsRequest{})
 }

@@ -17,7 +17,11 @@ shift; verb=$1; shift
 for unit; do
 	case $unit in --*) continue ;; esac
 	file=$HOME/.config/systemd/user/$unit
-	case $verb in stop | restart | disable) test ! -e "$HOME/$unit.pid" || kill "$(cat "$HOME/$unit.pid")" 2>/dev/null; rm -f "$HOME/$unit.pid" ;; esac
+	case $verb in stop | restart | disable)
+		pid=$(cat "$HOME/$unit.pid" 2>/dev/null) && kill "$pid" 2>/dev/null &&
+			while grep -qs '^State:.[^Z]' "/proc/$pid/status"; do sleep 0.02; done
+		rm -f "$HOME/$unit.pid" ;;
+	esac
 	case $verb in start | restart)
 		eval "sleep 0.2; exec env -i HOME=\"\$HOME\" $(sed -n 's/^Environment=//p' "$file") $(sed -n 's/^ExecStart=://p' "$file")" >/dev/null 2>&1 &
 		echo $! >"$HOME/$unit.pid" ;;
