@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/iotest"
@@ -320,4 +321,27 @@ func BenchmarkReplace(b *testing.B) {
 			must(b, errors.Join(err, file.Sync(), file.Close(), os.Rename(file.Name(), f.Path("src/main.go")), dir.Sync()))
 		}
 	})
+}
+
+// Parallel writes into one new directory do this to each other.
+func TestADirectoryMayAppearOnTheWay(t *testing.T) {
+	f := tooltest.New(t, files{})
+	for round := range 40 {
+		dir := fmt.Sprint(round, "/a/b/c/d/e/f/g")
+		var group sync.WaitGroup
+		var made atomic.Bool
+		group.Go(func() {
+			defer made.Store(true)
+			if err := os.MkdirAll(f.Path(dir), 0o700); err != nil {
+				t.Error(err)
+			}
+		})
+		for done := false; !done; {
+			done = made.Load()
+			batch, err := f.Dir.Begin(f.Ctx, request, []string{dir + "/file"})
+			must(t, err)
+			batch.Close()
+		}
+		group.Wait()
+	}
 }

@@ -175,11 +175,15 @@ func (w *walk) step(last lastLink) error {
 	final := len(w.rest) == 0
 	if !final {
 		fd, err := openDir(dir.fd, name)
-		if err == nil {
+		switch {
+		case err == nil:
 			w.levels = append(w.levels, level{fd, rel})
 			return nil
-		}
-		if !isAbsent(err) && !isNotDir(err) {
+		case isNotDir(err):
+		case isAbsent(err):
+			// A second look might find what a parallel call has just made.
+			return w.endOnNothing(append([]string{name}, w.rest...))
+		default:
 			return osFault(err, "open", rel)
 		}
 	}
