@@ -92,7 +92,7 @@ func TestDesktopKeepsOutOfPasswordFields(t *testing.T) {
 	d.act(seen, `{"action":"set_value","ref":%q,"value":"x"}`, seen.ref(secret)).fails("denied", "password")
 	d.act(seen, `{"action":"assert","ref":%q,"verify":{"value":""}}`, seen.ref(secret)).fails("denied", "password")
 	app.do("dawdle")
-	d.input("panel", `{"action":"click",%s},{"action":"type","text":"ok\tleak"}`, seen.at(plain)).fails("denied", "after 3 characters", "password")
+	d.input("panel", `{"action":"click",%s},{"action":"type","text":"ok\tleak"}`, seen.at(plain)).fails("denied", "after 3 characters", "is a password field")
 	for _, keys := range []string{"a", "backspace", "ctrl+v"} {
 		d.input("panel", `{"action":"click",%s},{"action":"key","key":%q}`, seen.at(secret), keys).fails("denied", "step 2", "password")
 	}
@@ -109,6 +109,28 @@ func TestDesktopKeepsOutOfPasswordFields(t *testing.T) {
 	_, before, _ := strings.Cut(d.observe("panel").line(secret), "password_text")
 	app.do("lengthen")
 	wantIn(t, d.observe("panel").line(secret), before)
+}
+
+func TestDesktopSendsNoKeyThatAPasswordFieldMightGet(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.control("panel")
+	app := d.panel("panel", 100, 100, magenta)
+	seen := d.ready("panel", "Pad")
+
+	app.do("stall")
+	d.input("panel", `{"action":"click",%s},{"action":"type","text":"ok\tleak"}`, seen.at(`label="Name"`)).fails("denied", "after 3 characters", "password")
+	d.input("panel", `{"action":"key","key":"shift+tab"},{"action":"type","text":"fine"}`).ok()
+	app.says("name ok", "name fine")
+	app.neverSaid("secret")
+
+	// An open menu gets the keys, whatever has the focus.
+	app.do("unfocus")
+	d.input("panel", `{"action":"key","key":"down"}`).fails("denied", "does not say where its focus is")
+	d.input("panel", `{"action":"click",%s}`, seen.at(`"File"`)).ok()
+	d.showing("Export")
+	d.input("panel", `{"action":"key","key":"down"},{"action":"key","key":"enter"}`).ok()
+	app.says("chose Export…")
 }
 
 func TestDesktopKeepsOutOfMaskedEntriesOfGTK4(t *testing.T) {

@@ -106,8 +106,15 @@ def dawdle():
     secret.connect("focus-in-event", stay_busy)
 
 
+def stall():
+    """Keeps it from being idle for as long as that field has the focus."""
+    secret.connect("focus-in-event", lambda *_: GLib.idle_add(secret.is_focus, priority=GLib.PRIORITY_HIGH_IDLE) and False)
+
+
 commands = {
     "dawdle": dawdle,
+    "stall": stall,
+    "unfocus": lambda: window.set_focus(None),
     "move": lambda: area.move(save, 10, 360),
     "stack": lambda: area.move(twin, 190, 130),
     "lengthen": lambda: secret.set_text("a far longer secret"),

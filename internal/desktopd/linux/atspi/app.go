@@ -234,8 +234,10 @@ func (a *app) secureFocus(ctx context.Context, behindMenu bool) (bool, error) {
 		case behindMenu && secure:
 			// GTK says that a field has lost the focus while a menu is open, though the menu's commands go to it.
 			return true, nil
-		case !anySecure || look == focusLooks:
+		case !anySecure, behindMenu && look == focusLooks:
 			return false, nil
+		case look == focusLooks:
+			return false, seat.ErrNoFocus
 		}
 		if err := seat.Pause(ctx, focusPause); err != nil {
 			return false, err
