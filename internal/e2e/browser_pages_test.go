@@ -84,3 +84,26 @@ func TestBrowserIsCheckedByDoctor(t *testing.T) {
 	r.Must(os.Chmod(program, 0o755))
 	wantEqual(t, health(), "ok")
 }
+
+func TestAPopupsDialogIsAnsweredFromTheTabsThatItHoldsUp(t *testing.T) {
+	s := newSurfer(rig.New(t))
+	s.Write("asks.html", `<!doctype html><script>const sure = confirm('Sure?'); opener?.document.body.append('said ' + sure)</script>`)
+	p := s.show(`<button onclick="window.open('asks.html')">Same</button><button onclick="this.after(window.open().prompt('Name?'))">Blank</button>
+		<button onclick="window.open('asks.html', '', 'noopener')">Apart</button>
+		<button onclick="window.open(origin.replace('localhost', '127.0.0.1') + '/asks.html')">Elsewhere</button>`)
+
+	asked := s.act(p.on("click", "Same"), `"action":"wait","text":"said"`)
+	wantEqual(t, asked.Dialog, "confirm Sure?")
+	wantEqual(t, len(asked.OpenedTabs), 1)
+	wantIn(t, s.Fails("conflict", &pb.ReadPageRequest{}).Text, "Sure?")
+	wantIn(t, s.act(`"action":"dialog","how":"accept"`, `"action":"wait","text":"said"`).Body, "said true")
+	wantIn(t, s.act(p.on("click", "Blank"), `"action":"dialog","how":"accept","text":"Ann"`).Body, `+ "Ann"`)
+
+	// These have processes of their own.
+	for _, name := range []string{"Apart", "Elsewhere"} {
+		popups := s.act(p.on("click", name)).OpenedTabs
+		wantEqual(t, len(popups), 1)
+		s.WaitFor("the popup's dialog", func() bool { return s.Call(&pb.ReadPageRequest{TabId: popups[0]}).Error == "conflict" })
+		wantIn(t, s.OK(&pb.ReadPageRequest{TabId: p.TabID}).Body, `button "Same"`)
+	}
+}

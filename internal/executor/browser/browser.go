@@ -147,11 +147,14 @@ func (b *Browser) attached(parent *Tab, e proto.TargetAttachedToTarget) {
 
 func (b *Browser) addTab(id proto.TargetSessionID, info *proto.TargetTargetInfo) {
 	t := &Tab{
-		ID: ident.New("t"), browser: b, target: info.TargetID, session: id, turn: make(chan struct{}, 1), url: info.URL,
+		ID: ident.New("t"), browser: b, target: info.TargetID, family: info.TargetID, session: id, turn: make(chan struct{}, 1), url: info.URL,
 		frames: map[proto.PageFrameID]proto.TargetSessionID{}, worlds: map[proto.PageFrameID]*world{},
 	}
 	t.ctx, t.end = context.WithCancelCause(b.ctx)
 	opener := b.find(info.OpenerID)
+	if opener != nil && info.CanAccessOpener {
+		t.family = opener.family
+	}
 	t.ours = b.Kind != Attached || opener != nil && (opener.ours || opener.interrupt != nil)
 	if t.ours && b.ownTabs() >= maxTabs {
 		b.conn.post("", proto.TargetCloseTarget{TargetID: t.target})

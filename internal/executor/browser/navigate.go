@@ -80,14 +80,6 @@ func (t *Tab) Open(ctx context.Context, address string, viewport Viewport, until
 	return r, err
 }
 
-// dismissDialog clears the way for leaving the page.
-func (t *Tab) dismissDialog(ctx context.Context) {
-	var open bool
-	if t.browser.locked(func() { open = t.dialog != nil }); open {
-		_ = t.answerDialog(ctx, false, nil, time.Now()) // If it stays, it is reported.
-	}
-}
-
 func (t *Tab) navigate(ctx context.Context, address string) error {
 	var before proto.NetworkRequestID
 	t.browser.locked(func() { before = t.load.request })
@@ -202,22 +194,4 @@ func (t *Tab) travel(ctx context.Context, how pb.Manner) error {
 		return proto.PageReload{IgnoreCache: true}.Call(t.on(ctx))
 	}
 	return proto.PageNavigateToHistoryEntry{EntryID: history.Entries[to].ID}.Call(t.on(ctx))
-}
-
-func (t *Tab) answerDialog(ctx context.Context, accept bool, text *string, until time.Time) error {
-	var dialog *proto.PageJavascriptDialogOpening
-	if !t.browser.await(ctx, until, func() bool { dialog = t.dialog; return dialog != nil }) {
-		return fault.New(fault.Timeout, "no dialog has opened")
-	}
-	if text == nil {
-		text = &dialog.DefaultPrompt
-	}
-	err := proto.PageHandleJavaScriptDialog{Accept: accept, PromptText: *text}.Call(t.on(ctx))
-	t.browser.locked(func() {
-		if t.dialog == dialog && err == nil {
-			t.dialog = nil
-		}
-		t.navigationDue = t.navigationDue || accept && dialog.Type == proto.PageDialogTypeBeforeunload && !t.load.pending
-	})
-	return err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -21,7 +20,6 @@ const grace = 5 * time.Second
 var (
 	errClosed  = fault.New(fault.NotFound, "the tab has closed").WithHint("browser_read with view tabs lists the open ones")
 	errCrashed = fault.New(fault.Unavailable, "the page crashed, and its tab was closed").WithHint("browser_open opens another")
-	errDialog  = errors.New("a dialog is open")
 	errStuck   = errors.New("the page does not answer")
 )
 
@@ -31,6 +29,8 @@ type Tab struct {
 
 	browser *Browser
 	target  proto.TargetTargetID
+	// family is the first of the tabs that opened one another and can reach one another's windows.
+	family  proto.TargetTargetID
 	session proto.TargetSessionID
 	ctx     context.Context
 	end     context.CancelCauseFunc
@@ -139,11 +139,7 @@ func (t *Tab) followPage(from proto.TargetSessionID, event cdp.Event) {
 		t.popupDue = true
 		t.browser.traffic.announce(e.URL)
 	})
-	on(event, func(e proto.PageJavascriptDialogOpening) {
-		if t.dialog = &e; t.interrupt != nil {
-			t.interrupt(errDialog)
-		}
-	})
+	on(event, t.dialogOpened)
 	on(event, func(proto.PageJavascriptDialogClosed) { t.dialog = nil })
 	on(event, func(e proto.PageFileChooserOpened) { t.chooser = &e })
 	on(event, func(e proto.InputDragIntercepted) { t.dragged = e.Data })
@@ -224,19 +220,6 @@ func (t *Tab) checkShown() error {
 	return nil
 }
 
-// heeding runs commands that the page must answer. It fails with errDialog once a dialog is open.
-func (t *Tab) heeding(ctx context.Context, do func(context.Context) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	t.browser.locked(func() {
-		if t.interrupt = cancel; t.dialog != nil {
-			cancel(errDialog)
-		}
-	})
-	defer t.browser.locked(func() { t.interrupt = nil })
-	return do(ctx)
-}
-
 // diagnose says why a page gave no answer.
 func (t *Tab) diagnose(err error) error {
 	t.browser.mu.Lock()
@@ -259,13 +242,6 @@ func (t *Tab) diagnose(err error) error {
 
 func errNoResponse(address string) *fault.Error {
 	return fault.New(fault.Timeout, "%s has not answered yet", tool.Clip(address, 200)).WithHint("the tab goes on waiting; look at the server's output, or close the tab")
-}
-
-func (t *Tab) dialogText() string {
-	if t.dialog == nil {
-		return ""
-	}
-	return fmt.Sprintf("%s %s", t.dialog.Type, tool.Clip(t.browser.passwords.hide(t.dialog.Message), 300))
 }
 
 // Report is what a call found, with no password in it.
