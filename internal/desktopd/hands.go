@@ -2,7 +2,6 @@ package desktopd
 
 import (
 	"context"
-	"errors"
 	"image"
 	"log/slog"
 	"time"
@@ -91,7 +90,7 @@ func (h *hands) atFocus(ctx context.Context, key stroke, send func() error) erro
 		return err
 	}
 	if key.enters {
-		if err := h.guardFocus(ctx, pid); err != nil {
+		if err := refuseSecureFocus(ctx, h.seat, pid, false); err != nil {
 			return err
 		}
 	}
@@ -101,17 +100,6 @@ func (h *hands) atFocus(ctx context.Context, key stroke, send func() error) erro
 		return errElsewhere
 	}
 	return send()
-}
-
-// guardFocus comes before a key that could change a field. An open menu gets the key, though nothing may have the focus then.
-func (h *hands) guardFocus(ctx context.Context, pid int) error {
-	err := refuseSecureFocus(ctx, h.seat, pid, false)
-	if errors.Is(err, seat.ErrNoFocus) {
-		if menu, err := h.seat.OpenMenu(ctx, pid); err != nil || !menu.Empty() {
-			return err
-		}
-	}
-	return err
 }
 
 func (h *hands) button(ctx context.Context, button pb.PointerButton, down bool, click int) error {

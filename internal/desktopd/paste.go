@@ -47,6 +47,8 @@ type hazards struct {
 	pasters []*element.Node
 	// unread is an open menu that the tree lacks, so that any item of it may paste.
 	unread image.Rectangle
+	// focused is set if anything says that it has the focus.
+	focused bool
 }
 
 func (a app) hazards(ctx context.Context, pid int) (found hazards, err error) {
@@ -65,6 +67,7 @@ func (a app) hazards(ctx context.Context, pid int) (found hazards, err error) {
 		if n.Pastes() && !n.Is(element.Disabled|element.Closed) {
 			found.pasters = append(found.pasters, n)
 		}
+		found.focused = found.focused || n.Is(element.Focused)
 		if n.IsMenuAt(found.unread) {
 			found.unread = image.Rectangle{}
 		}
@@ -85,6 +88,11 @@ func (h *hands) guardPoint(ctx context.Context, at image.Point, enters bool) err
 		return err
 	}
 	found, err := h.hazards(ctx, pid)
+	if err == nil && len(found.secure) > 0 && !found.focused {
+		// The button may open a menu, whose Paste is refused unless a busy app has said by then where its focus is.
+		_, _ = h.seat.SecureFocus(ctx, pid, false)
+		found, err = h.hazards(ctx, pid)
+	}
 	switch {
 	case err != nil:
 		return err

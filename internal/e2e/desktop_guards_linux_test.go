@@ -111,7 +111,7 @@ func TestDesktopKeepsOutOfPasswordFields(t *testing.T) {
 	wantIn(t, d.observe("panel").line(secret), before)
 }
 
-func TestDesktopSendsNoKeyThatAPasswordFieldMightGet(t *testing.T) {
+func TestDesktopSendsNothingThatAPasswordFieldMightGet(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
 	d.control("panel")
@@ -122,7 +122,19 @@ func TestDesktopSendsNoKeyThatAPasswordFieldMightGet(t *testing.T) {
 	d.input("panel", `{"action":"click",%s},{"action":"type","text":"ok\tleak"}`, seen.at(`label="Name"`)).fails("denied", "after 3 characters", "password")
 	d.input("panel", `{"action":"key","key":"shift+tab"},{"action":"type","text":"fine"}`).ok()
 	app.says("name ok", "name fine")
-	app.neverSaid("secret")
+
+	d.grant("desktop-clipboard", "access=read")
+	d.copied("copied", "UTF8_STRING")
+	const item = `menu_item "Paste"`
+	paste := func(field string) answer {
+		d.input("panel", `{"action":"click",%s},{"action":"click",%s}`, seen.at(field), seen.at(`"File"`)).ok()
+		return d.input("panel", `{"action":"click",%s}`, d.showing(item).at(item))
+	}
+	paste(`label="Secret"`).fails("denied", "password")
+	d.input("panel", `{"action":"key","key":"escape"},{"action":"key","key":"shift+tab"}`).ok()
+	app.neverSaid("secret", "chose")
+	paste(`label="Name"`).ok()
+	app.says("chose Paste")
 
 	// An open menu gets the keys, whatever has the focus.
 	app.do("unfocus")

@@ -24,7 +24,13 @@ type Seat struct {
 }
 
 // New does not connect yet.
-func New() *Seat { return &Seat{&x11.Display{}, &atspi.Bus{}} }
+func New() *Seat {
+	display := &x11.Display{}
+	return &Seat{display, &atspi.Bus{MenuOpen: func(ctx context.Context, pid int) bool {
+		menu, err := display.OpenMenu(ctx, pid)
+		return err == nil && !menu.Empty()
+	}}}
+}
 
 // Processes needs only one of its two sources, since Wayland has no X11 and some apps have no tree.
 func (s *Seat) Processes(ctx context.Context) ([]int, error) {

@@ -96,19 +96,23 @@ def grow():
     table.scroll_to_cell(Gtk.TreePath(3000), None, True, 0.5, 0)
 
 
+# Above GTK's reports of the focus, and below its drawing, without which it takes no events.
+BUSY = GLib.PRIORITY_DEFAULT_IDLE - 1
+
+
 def dawdle():
     """Keeps the app from being idle just after the password field gets the focus, as a busy machine does."""
 
     def stay_busy(*_):
         until = GLib.get_monotonic_time() + 150_000
-        GLib.idle_add(lambda: GLib.get_monotonic_time() < until, priority=GLib.PRIORITY_HIGH_IDLE)
+        GLib.idle_add(lambda: GLib.get_monotonic_time() < until, priority=BUSY)
 
     secret.connect("focus-in-event", stay_busy)
 
 
 def stall():
     """Keeps it from being idle for as long as that field has the focus."""
-    secret.connect("focus-in-event", lambda *_: GLib.idle_add(secret.is_focus, priority=GLib.PRIORITY_HIGH_IDLE) and False)
+    secret.connect("focus-in-event", lambda *_: GLib.idle_add(secret.is_focus, priority=BUSY) and False)
 
 
 commands = {

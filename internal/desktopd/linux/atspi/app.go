@@ -12,27 +12,22 @@ import (
 
 	"github.com/godbus/dbus/v5"
 
-	"paddock/internal/desktopd/element"
 	"paddock/internal/desktopd/seat"
-	"paddock/internal/fault"
 	"paddock/internal/socket"
 )
 
 // inFlight is few enough calls to fit a socket's buffer, so that sending them never waits for the app.
 const inFlight = 128
 
-// GTK 3 says where the focus has moved only once it is idle, and until then nothing seems to have it.
-// The looks are counted and not timed, so that a slow app gets longer.
-const focusLooks, focusPause = 10, 30 * time.Millisecond
-
 // app is one connection to the bus that offers a tree.
 type app struct {
 	root ref
 	pid  int
 	bus  line
-	// focused is the element that had the focus when the tree was last read.
-	focused atomic.Pointer[dbus.ObjectPath]
-	gtk4    atomic.Bool
+	// focused had the focus when the tree was last read with no menu open. It is nil if nothing did.
+	focused  atomic.Pointer[holder]
+	menuOpen func(ctx context.Context, pid int) bool
+	gtk4     atomic.Bool
 
 	mu sync.Mutex
 	// socket is the app's own, if it has one. It spares each call the hop through the bus.
@@ -204,73 +199,3 @@ func (l line) all(ctx context.Context, requests ...*request) error {
 	}
 	return nil
 }
-
-func (a *app) secureFocus(ctx context.Context, behindMenu bool) (bool, error) {
-	l, err := a.reading(ctx)
-	if err != nil {
-		return false, err
-	}
-	secure, focused, err := a.lastFocus(ctx, l)
-	if focused || err != nil {
-		return secure, err
-	}
-	for look := 1; ; look++ {
-		tree, err := a.read(ctx, false)
-		if err != nil {
-			return false, err
-		}
-		anyFocus, anySecure := false, false
-		for n := range element.Walk(tree.Roots...) {
-			if n.Is(element.Focused) && n.Is(element.Secure) {
-				return true, nil
-			}
-			anyFocus, anySecure = anyFocus || holdsFocus(n) || !behindMenu && n.Is(element.Focused), anySecure || n.Is(element.Secure)
-		}
-		switch {
-		case anyFocus:
-			return false, nil
-		case tree.Partial:
-			return false, errFocusUnknown
-		case behindMenu && secure:
-			// GTK says that a field has lost the focus while a menu is open, though the menu's commands go to it.
-			return true, nil
-		case !anySecure, behindMenu && look == focusLooks:
-			return false, nil
-		case look == focusLooks:
-			return false, seat.ErrNoFocus
-		}
-		if err := seat.Pause(ctx, focusPause); err != nil {
-			return false, err
-		}
-	}
-}
-
-// lastFocus asks again about the element that was last seen to have the focus.
-func (a *app) lastFocus(ctx context.Context, l line) (secure, focused bool, err error) {
-	last := a.focused.Load()
-	if last == nil {
-		return false, false, nil
-	}
-	var now item
-	role := method(*last, "Accessible.GetRole", &now.Role)
-	if err := l.all(ctx, role, method(*last, "Accessible.GetState", &now.States)); err != nil || role.err != nil {
-		return false, false, err
-	}
-	shows := now.is(stateShowing) || a.gtk4.Load() && now.is(stateVisible)
-	if secure = now.Role == rolePassword; now.mayMask(a) {
-		i, err := l.initial(ctx, *last)
-		if err != nil {
-			return false, false, err
-		}
-		secure = i.masked()
-	}
-	return secure && (shows || now.is(stateFocused)), now.is(stateFocused), nil
-}
-
-// holdsFocus leaves out menus, which only borrow it.
-func holdsFocus(n *element.Node) bool {
-	return n.Is(element.Focused) && !n.Is(element.Closed) && !strings.Contains(n.Role, "menu")
-}
-
-var errFocusUnknown = fault.New(fault.TooLarge, "the app's tree is too large to show that the focus is not in a password field").
-	WithHint("focus an element by its ref first")

@@ -3,7 +3,6 @@ package atspi
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"os"
 	"slices"
@@ -29,8 +28,11 @@ type ref struct {
 	Path dbus.ObjectPath
 }
 
-// Bus is the session's accessibility bus. The zero value is ready, and it is safe for concurrent use.
+// Bus is the session's accessibility bus. It is safe for concurrent use.
 type Bus struct {
+	// MenuOpen must be set. Some toolkits leave their menus out of the tree.
+	MenuOpen func(ctx context.Context, pid int) bool
+
 	mu   sync.Mutex
 	conn *dbus.Conn
 	// apps are by their unique names, which the bus never gives out twice.
@@ -120,7 +122,7 @@ func (b *Bus) refresh(ctx context.Context) ([]*app, error) {
 		if known := b.apps[root.Name]; known != nil {
 			apps[root.Name] = known
 		} else if b.conn.BusObject().CallWithContext(limited, "org.freedesktop.DBus.GetConnectionUnixProcessID", 0, root.Name).Store(&pid) == nil {
-			apps[root.Name] = &app{root: root, pid: int(pid), bus: line{conn: b.conn, name: root.Name}}
+			apps[root.Name] = &app{root: root, pid: int(pid), bus: line{conn: b.conn, name: root.Name}, menuOpen: b.MenuOpen}
 		}
 	}
 	b.keep(apps)
@@ -141,18 +143,4 @@ func (b *Bus) appsOf(ctx context.Context, pid int) (apps []*app, err error) {
 	}
 	slices.SortFunc(apps, func(x, y *app) int { return strings.Compare(x.root.Name, y.root.Name) })
 	return apps, err
-}
-
-// SecureFocus asks only the element that last had the focus, for as long as it keeps it.
-func (b *Bus) SecureFocus(ctx context.Context, pid int, behindMenu bool) (bool, error) {
-	apps, err := b.appsOf(ctx, pid)
-	if errors.Is(err, seat.ErrNoTree) {
-		return false, nil
-	}
-	for _, a := range apps {
-		if secure, err := a.secureFocus(ctx, behindMenu); secure || err != nil {
-			return secure, err
-		}
-	}
-	return false, err
 }

@@ -84,6 +84,7 @@ func (a *app) read(ctx context.Context, menus bool) (*element.Tree, error) {
 			return nil, err
 		}
 	}
+	r.noteFocus(ctx)
 	if err := r.addDetails(ctx); err != nil {
 		return nil, err
 	}
@@ -211,12 +212,6 @@ func (r *reader) addDetails(ctx context.Context) error {
 	var questions []*request
 	for _, b := range r.branches {
 		n, path := b.node, b.Object.Path
-		// Parents come first, so the innermost has the last word.
-		if holdsFocus(n) && (len(n.Children) == 0 || n.Is(element.Settable)) {
-			r.app.focused.Store(&path)
-		} else if holdsFocus(n) {
-			r.app.focused.Store(nil)
-		}
 		if n.Is(element.Closed) || n.Mute() && (!b.has("Text") || n.Role == element.RoleLabel) {
 			continue
 		}
