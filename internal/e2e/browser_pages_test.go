@@ -90,17 +90,19 @@ func TestAPopupsDialogIsAnsweredFromTheTabsThatItHoldsUp(t *testing.T) {
 	s.Write("asks.html", `<!doctype html><script>const sure = confirm('Sure?'); opener?.document.body.append('said ' + sure)</script>`)
 	p := s.show(`<button onclick="window.open('asks.html')">Same</button><button onclick="this.after(window.open().prompt('Name?'))">Blank</button>
 		<button onclick="window.open('asks.html', '', 'noopener')">Apart</button>
-		<button onclick="window.open(origin.replace('localhost', '127.0.0.1') + '/asks.html')">Elsewhere</button>`)
+		<button onclick="window.open(origin.replace('localhost', '127.0.0.1') + '/asks.html')">Elsewhere</button>
+		<button onclick="window.open('asks.html?isolated')">Isolated</button>`)
 
 	asked := s.act(p.on("click", "Same"), `"action":"wait","text":"said"`)
 	wantEqual(t, asked.Dialog, "confirm Sure?")
 	wantEqual(t, len(asked.OpenedTabs), 1)
 	wantIn(t, s.Fails("conflict", &pb.ReadPageRequest{}).Text, "Sure?")
+	s.Fails("conflict", &pb.OpenPageRequest{TabId: p.TabID, Url: p.URL})
 	wantIn(t, s.act(`"action":"dialog","how":"accept"`, `"action":"wait","text":"said"`).Body, "said true")
 	wantIn(t, s.act(p.on("click", "Blank"), `"action":"dialog","how":"accept","text":"Ann"`).Body, `+ "Ann"`)
 
 	// These have processes of their own.
-	for _, name := range []string{"Apart", "Elsewhere"} {
+	for _, name := range []string{"Apart", "Elsewhere", "Isolated"} {
 		popups := s.act(p.on("click", name)).OpenedTabs
 		wantEqual(t, len(popups), 1)
 		s.WaitFor("the popup's dialog", func() bool { return s.Call(&pb.ReadPageRequest{TabId: popups[0]}).Error == "conflict" })

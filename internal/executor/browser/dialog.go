@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"time"
 
 	"github.com/go-rod/rod/lib/proto"
@@ -13,36 +12,57 @@ import (
 	"paddock/internal/tool"
 )
 
+// holdPatience is how long a tab may take to show that a relative's dialog has not stopped it.
+const holdPatience = time.Second
+
 var errDialog = errors.New("a dialog is open")
 
-// asker is the tab whose dialog holds this one up, if any. A popup shares its opener's process
-// while both are on one host, and a dialog stops the whole process. It needs the browser's lock held.
+// asker is the tab whose dialog holds this one up, if any. It needs the browser's lock held.
 func (t *Tab) asker() *Tab {
-	if t.dialog != nil {
+	switch {
+	case t.dialog != nil:
 		return t
-	}
-	for _, other := range t.browser.tabs {
-		if other.dialog != nil && other.family == t.family && onOneHost(other.dialog.URL, t.url) {
-			return other
-		}
+	case t.heldBy != nil && t.heldBy.dialog != nil && mayShow(t.heldBy.url):
+		return t.heldBy
 	}
 	return nil
-}
-
-// onOneHost counts a blank page as its opener's.
-func onOneHost(a, b string) bool {
-	first, errFirst := url.Parse(a)
-	second, errSecond := url.Parse(b)
-	return errFirst == nil && errSecond == nil && (first.Host == "" || second.Host == "" || first.Hostname() == second.Hostname())
 }
 
 // dialogOpened needs the browser's lock held.
 func (t *Tab) dialogOpened(e proto.PageJavascriptDialogOpening) {
 	t.dialog = &e
+	t.heed()
 	for _, other := range t.browser.tabs {
-		if other.interrupt != nil && other.asker() != nil {
-			other.interrupt(errDialog)
+		if other != t && other.watched && other.family == t.family {
+			go other.probe(t)
 		}
+	}
+}
+
+// probe finds out whether a relative's dialog holds the tab up. A dialog stops its whole process,
+// and the browser does not say which tabs share one.
+func (t *Tab) probe(asker *Tab) {
+	b := t.browser
+	var answered bool
+	silence := time.AfterFunc(holdPatience, func() {
+		b.locked(func() {
+			// A tab that waits for its server is silent too.
+			if !answered && !t.load.pending {
+				t.heldBy = asker
+				t.heed()
+				b.wake()
+			}
+		})
+	})
+	defer silence.Stop()
+	_, _ = proto.PageGetFrameTree{}.Call(t.on(t.ctx))
+	b.locked(func() { answered, t.heldBy = true, nil })
+}
+
+// heed ends the running command if a dialog holds it up. It needs the browser's lock held.
+func (t *Tab) heed() {
+	if t.interrupt != nil && t.asker() != nil {
+		t.interrupt(errDialog)
 	}
 }
 
@@ -51,9 +71,8 @@ func (t *Tab) heeding(ctx context.Context, do func(context.Context) error) error
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	t.browser.locked(func() {
-		if t.interrupt = cancel; t.asker() != nil {
-			cancel(errDialog)
-		}
+		t.interrupt = cancel
+		t.heed()
 	})
 	defer t.browser.locked(func() { t.interrupt = nil })
 	return do(ctx)
@@ -92,10 +111,13 @@ func (t *Tab) answerDialog(ctx context.Context, accept bool, text *string, until
 	return err
 }
 
-// dismissDialog clears the way for leaving the page.
-func (t *Tab) dismissDialog(ctx context.Context) {
-	var open bool
-	if t.browser.locked(func() { open = t.asker() != nil }); open {
+// dismissDialog clears the way for leaving the page. Another tab's dialog is left for the caller to answer.
+func (t *Tab) dismissDialog(ctx context.Context) error {
+	var asker *Tab
+	if t.browser.locked(func() { asker = t.asker() }); asker == t {
 		_ = t.answerDialog(ctx, false, nil, time.Now()) // If it stays, it is reported.
+	} else if asker != nil {
+		return errDialog
 	}
+	return nil
 }

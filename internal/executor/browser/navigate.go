@@ -53,7 +53,9 @@ func (t *Tab) Open(ctx context.Context, address string, viewport Viewport, until
 			t.browser.proxy.Renew()
 		}
 		if address != "" {
-			t.dismissDialog(ctx)
+			if err := t.dismissDialog(ctx); err != nil {
+				return err
+			}
 		}
 		err := t.heeding(ctx, func(ctx context.Context) error {
 			if viewport != (Viewport{}) {

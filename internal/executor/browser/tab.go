@@ -29,7 +29,7 @@ type Tab struct {
 
 	browser *Browser
 	target  proto.TargetTargetID
-	// family is the first of the tabs that opened one another and can reach one another's windows.
+	// family is the first of the tabs that opened one another, and so may share a process.
 	family  proto.TargetTargetID
 	session proto.TargetSessionID
 	ctx     context.Context
@@ -53,6 +53,8 @@ type Tab struct {
 	worlds            map[proto.PageFrameID]*world
 	console, failures journal
 	dialog            *proto.PageJavascriptDialogOpening
+	// heldBy is a relative, since whose dialog opened this tab has not answered.
+	heldBy *Tab
 	// interrupt ends the running command, which an open dialog would hold up for ever.
 	interrupt context.CancelCauseFunc
 	chooser   *proto.PageFileChooserOpened

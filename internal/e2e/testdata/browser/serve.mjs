@@ -9,6 +9,7 @@ const server = createServer(async (request, response) => {
   if (pathname === '/download') return reply(200, { 'content-disposition': `attachment; filename="${searchParams.get('name')}"` }, 'a,b\n1,2\n');
   if (pathname === '/slow') return setTimeout(() => reply(200, {}, 'late answer'), 300);
   if (pathname === '/never') return;
+  if (searchParams.has('isolated')) response.setHeader('cross-origin-opener-policy', 'same-origin');
   try {
     reply(200, { 'content-type': pathname.endsWith('.js') ? 'text/javascript' : 'text/html; charset=utf-8' }, await readFile('.' + pathname));
   } catch {
