@@ -2,6 +2,7 @@ package desktopd
 
 import (
 	"context"
+	"errors"
 	"image"
 	"log/slog"
 	"time"
@@ -57,6 +58,9 @@ func (h *hands) atPoint(ctx context.Context, at image.Point, events ...func() er
 	return nil
 }
 
+// movingKeys put no text in a field.
+const movingKeys = "escape tab up down left right home end pageup pagedown"
+
 // stroke is a key that is about to be sent. The zero one is a modifier.
 type stroke struct {
 	seat.Chord
@@ -90,7 +94,9 @@ func (h *hands) atFocus(ctx context.Context, key stroke, send func() error) erro
 		return err
 	}
 	if key.enters {
-		if err := refuseSecureFocus(ctx, h.seat, pid, false); err != nil {
+		// GTK 3 never reports the focus of a combo box, which these keys work and leave.
+		moves := key.Is(movingKeys+" enter") && key.Modifiers == 0
+		if err := refuseSecureFocus(ctx, h.seat, pid, false); err != nil && (!moves || !errors.Is(err, seat.ErrNoFocus)) {
 			return err
 		}
 	}

@@ -88,9 +88,7 @@ func (h *hands) guardPoint(ctx context.Context, at image.Point, enters bool) err
 		return err
 	}
 	found, err := h.hazards(ctx, pid)
-	if err == nil && len(found.secure) > 0 && !found.focused {
-		// The button may open a menu, whose Paste is refused unless a busy app has said by then where its focus is.
-		_, _ = h.seat.SecureFocus(ctx, pid, false)
+	if err == nil && len(found.secure) > 0 && !found.focused && len(h.buttons) == 0 && h.awaitFocus(ctx, pid) {
 		found, err = h.hazards(ctx, pid)
 	}
 	switch {
@@ -104,16 +102,28 @@ func (h *hands) guardPoint(ctx context.Context, at image.Point, enters bool) err
 	return nil
 }
 
+// awaitFocus gives a busy app time to say where its focus is, without which the Paste of a menu that opens next is refused.
+func (h *hands) awaitFocus(ctx context.Context, pid int) (waited bool) {
+	if owner, err := h.seat.KeyOwner(ctx); err != nil || owner != pid {
+		return false
+	}
+	_, _ = h.seat.SecureFocus(ctx, pid, false) // Only a paste needs the answer.
+	return true
+}
+
 // guardKey comes before a key. inText says that earlier ones have shown the focus not to be on a button, which spares reading the tree.
 func (h *hands) guardKey(ctx context.Context, pid int, chord seat.Chord, inText bool) error {
-	if chord.Pastes() {
-		return h.allowPaste(ctx, pid)
-	} else if chord.Is("escape tab up down left right home end pageup pagedown") {
+	if chord.Is(movingKeys) {
 		return nil
 	}
 	menu, err := h.seat.OpenMenu(ctx, pid)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case chord.Pastes() && menu.Empty():
+		return h.allowPaste(ctx) // It goes to the focus, which atFocus checks.
+	case chord.Pastes():
+		return h.allowPaste(ctx, pid)
 	}
 	// Enter and space choose what is marked. A letter can choose any item of a menu, and with Alt any button.
 	chooses := chord.Is("enter space")

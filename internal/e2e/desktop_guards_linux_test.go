@@ -136,13 +136,38 @@ func TestDesktopSendsNothingThatAPasswordFieldMightGet(t *testing.T) {
 	paste(`label="Name"`).ok()
 	app.says("chose Paste")
 
-	// An open menu gets the keys, whatever has the focus.
-	app.do("unfocus")
-	d.input("panel", `{"action":"key","key":"down"}`).fails("denied", "does not say where its focus is")
+	// A combo box never says that it has the focus. Its arrows pass, and so does any key for its open list.
+	d.input("panel", `{"action":"click",%s},{"action":"key","key":"tab"},{"action":"key","key":"down"}`, seen.at(`"Agree"`)).ok()
+	app.says("colour Red")
+	d.input("panel", `{"action":"key","key":"a"}`).fails("denied", "does not say where its focus is")
+	d.input("panel", `{"action":"click",%s}`, seen.at("combo_box")).ok()
+	d.showing("Green")
+	d.input("panel", `{"action":"key","key":"a"},{"action":"key","key":"end"},{"action":"key","key":"enter"}`).ok()
+	app.says("colour Green")
+}
+
+func TestDesktopPastesIntoNoPasswordFieldOfAnInactiveWindow(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t)
+	d.control("panel")
+	d.grant("desktop-clipboard", "access=read")
+	app := d.panel("panel", 100, 100, magenta)
+	d.ready("panel", "Pad")
+	app.do("second")
+	seen := d.ready("panel", "Elsewhere")
+	d.copied("copied", "UTF8_STRING")
+	const item = `menu_item "Paste"`
+
+	d.input("panel", `{"action":"click",%s},{"action":"click",%s},{"action":"key","key":"ctrl+v"}`, seen.at(`label="Secret"`), seen.at("Elsewhere")).ok()
+	app.says("second Elsewherecopied")
+	d.act(d.observe("panel"), `{"action":"menu","value":"File > Paste"}`).fails("denied", "password")
 	d.input("panel", `{"action":"click",%s}`, seen.at(`"File"`)).ok()
-	d.showing("Export")
-	d.input("panel", `{"action":"key","key":"down"},{"action":"key","key":"enter"}`).ok()
-	app.says("chose Export…")
+	d.input("panel", `{"action":"click",%s}`, d.showing(item).at(item)).fails("denied", "password")
+	app.neverSaid("secret", "chose")
+
+	d.input("panel", `{"action":"key","key":"escape"},{"action":"click",%s}`, seen.at(`label="Name"`)).ok()
+	d.act(d.observe("panel"), `{"action":"menu","value":"File > Paste"}`).ok()
+	app.says("name copied")
 }
 
 func TestDesktopKeepsOutOfMaskedEntriesOfGTK4(t *testing.T) {

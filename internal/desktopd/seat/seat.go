@@ -32,6 +32,7 @@ var (
 	ErrNotANumber  = fault.New(fault.InvalidArgument, "the element's value is a number").WithHint("give one such as 42 or 0.5")
 	ErrUnanswered  = fault.New(fault.OutcomeUnknown, "the app was sent the action and did not answer").WithHint("observe it before repeating that")
 	ErrSecure      = fault.New(fault.Denied, "that is a password field, which takes no input from a client").WithHint("the operator must type it themselves")
+	ErrNoFocus     = fault.New(fault.Denied, "the app shows a password field, and does not say where its focus is").WithHint("click or focus another element first")
 	ErrConcealed   = fault.New(fault.Denied, "the clipboard holds what a password manager marked as secret")
 	ErrClipboard   = fault.New(fault.TooLarge, "the clipboard holds more than can be read").WithHint("copy less")
 )
@@ -101,7 +102,7 @@ type Input interface {
 	// OpenMenu is the frame of the process's frontmost open menu, or empty.
 	OpenMenu(ctx context.Context, pid int) (image.Rectangle, error)
 	// SecureFocus reports whether a secure field has the process's focus. With behindMenu, one that had it until a menu opened counts.
-	// It fails if it cannot tell.
+	// It fails if it cannot tell, with ErrNoFocus if one shows and nothing seems to have the focus.
 	SecureFocus(ctx context.Context, pid int, behindMenu bool) (bool, error)
 	// Reserved reports whether the system, and not the app, would take the chord.
 	Reserved(Chord) bool

@@ -115,10 +115,21 @@ def stall():
     secret.connect("focus-in-event", lambda *_: GLib.idle_add(secret.is_focus, priority=BUSY) and False)
 
 
+def second():
+    """Opens another window, and has Paste go to the first one's focus, as a window's own menu does."""
+    other = Gtk.Window(title="Second")
+    other.move(700, 100)
+    field = Gtk.Entry(text="Elsewhere")
+    field.connect("changed", lambda field: say("second", field.get_text()))
+    other.add(field)
+    other.show_all()
+    menu.get_children()[1].connect("activate", lambda _: window.get_focus().paste_clipboard())
+
+
 commands = {
+    "second": second,
     "dawdle": dawdle,
     "stall": stall,
-    "unfocus": lambda: window.set_focus(None),
     "move": lambda: area.move(save, 10, 360),
     "stack": lambda: area.move(twin, 190, 130),
     "lengthen": lambda: secret.set_text("a far longer secret"),

@@ -3,6 +3,7 @@ package atspi
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,8 +21,8 @@ const focusLooks, focusPause = 10, 30 * time.Millisecond
 var (
 	errFocusUnread = fault.New(fault.TooLarge, "the app's tree is too large to show that the focus is not in a password field").
 			WithHint("focus an element by its ref first")
-	errNoFocus = fault.New(fault.Denied, "the app shows a password field, and does not say where its focus is").
-			WithHint("click or focus another element first; if the app is busy, try again")
+	errOtherWindow = fault.New(fault.Denied, "another of the app's windows shows a password field, which a menu or button might paste into").
+			WithHint("paste with the keyboard's shortcut")
 )
 
 // holder is an element that had the focus.
@@ -31,7 +32,19 @@ type holder struct {
 	container bool
 }
 
-// SecureFocus asks only the element that last had the focus, for as long as it keeps it.
+// secureElsewhere reports whether a window other than the holder's shows a secure field.
+// Each window has a focus of its own, and only the active one's is reported.
+func (h *holder) secureElsewhere(tree *element.Tree) bool {
+	return slices.ContainsFunc(tree.Roots, func(window *element.Node) bool {
+		var secure, holds bool
+		for n := range element.Walk(window) {
+			secure, holds = secure || n.Is(element.Secure), holds || n.Control.(*control).path == h.path
+		}
+		return secure && !holds
+	})
+}
+
+// SecureFocus asks, for a key, only the element that last had the focus, for as long as it keeps it.
 func (b *Bus) SecureFocus(ctx context.Context, pid int, behindMenu bool) (bool, error) {
 	apps, err := b.appsOf(ctx, pid)
 	if errors.Is(err, seat.ErrNoTree) {
@@ -51,7 +64,7 @@ func (a *app) secureFocus(ctx context.Context, behindMenu bool) (bool, error) {
 		return false, err
 	}
 	secure, focused, err := a.lastFocus(ctx, l)
-	if focused || err != nil {
+	if focused && (secure || !behindMenu) || err != nil {
 		return secure, err
 	}
 	for look := 1; ; look++ {
@@ -59,14 +72,17 @@ func (a *app) secureFocus(ctx context.Context, behindMenu bool) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		anyFocus, anySecure := false, false
+		anyFocus, anySecure := focused, false
 		for n := range element.Walk(tree.Roots...) {
 			if n.Is(element.Focused) && n.Is(element.Secure) {
 				return true, nil
 			}
 			anyFocus, anySecure = anyFocus || holdsFocus(n) || !behindMenu && n.Is(element.Focused), anySecure || n.Is(element.Secure)
 		}
+		last := a.focused.Load()
 		switch {
+		case behindMenu && last != nil && last.secureElsewhere(tree):
+			return false, errOtherWindow
 		case anyFocus:
 			return false, nil
 		case tree.Partial:
@@ -74,10 +90,10 @@ func (a *app) secureFocus(ctx context.Context, behindMenu bool) (bool, error) {
 		case behindMenu && secure:
 			// GTK says that a field has lost the focus while a menu is open, though the menu's commands go to it.
 			return true, nil
-		case !anySecure, (!behindMenu || a.focused.Load() != nil) && a.menuOpen(ctx, a.pid):
+		case !anySecure, (!behindMenu || last != nil) && a.menuOpen(ctx, a.pid):
 			return false, nil
 		case look == focusLooks:
-			return false, errNoFocus
+			return false, seat.ErrNoFocus
 		}
 		if err := seat.Pause(ctx, focusPause); err != nil {
 			return false, err
