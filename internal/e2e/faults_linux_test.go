@@ -119,16 +119,42 @@ func TestAFullStateDiskStopsCallsAndLosesNothing(t *testing.T) {
 	})
 }
 
+func limitFileSize(r *rig.Rig, size string) {
+	r.Run("prlimit", "--pid", fmt.Sprint(r.ExecutorPID()), "--fsize="+size+":")
+}
+
 // A disk that fails is made read-only under the files that are open on it. A limit of nothing on their size has that effect too.
 func TestAStoreThatTurnsReadOnlyStopsCallsAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	runningAndStopped(t, func(t *testing.T, stopped bool) {
 		r := rig.New(t)
-		limit := func(size string) func() {
-			return func() { r.Run("prlimit", "--pid", fmt.Sprint(r.ExecutorPID()), "--fsize="+size+":") }
-		}
-		checkStoreRefusing(r, stopped, "file too large", limit("0"), limit("unlimited"))
+		checkStoreRefusing(r, stopped, "file too large", func() { limitFileSize(r, "0") }, func() { limitFileSize(r, "unlimited") })
 	})
+}
+
+// The limit rises, so that the disk refuses a later step of each call: its intent, its plan, its outcome.
+func TestAWriteThatTheDiskRefusedKeepsItsKey(t *testing.T) {
+	t.Parallel()
+	refusedPlan := false
+	for size, refused := 0, true; refused && !t.Failed(); size += 256 {
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			r := rig.New(t)
+			c := r.Connect()
+			first, write := create("log", "first\n"), appendTo("log", "second\n")
+			first.RequestKey, write.RequestKey, refused = "first", "second", false
+			c.OK(first)
+			limitFileSize(r, fmt.Sprint(size))
+			reply := c.Call(write)
+			refused = reply.IsError
+			refusedPlan = refusedPlan || strings.Contains(reply.Message, "audit log cannot be written") && reply.Receipt.AuditHash != ""
+
+			limitFileSize(r, "unlimited")
+			r.WaitFor("the store to take writes", func() bool { return !c.Call(&pb.ListFilesRequest{}).IsError })
+			wantEqual(t, c.OK(write).Replayed, !refused)
+			wantEqual(t, r.Read("log"), "first\nsecond\n")
+		})
+	}
+	wantEqual(t, refusedPlan, true)
 }
 
 func TestBackupAndRestoreOnAFullDisk(t *testing.T) {
@@ -168,7 +194,7 @@ func TestAFullWorkspaceDiskLeavesFilesWhole(t *testing.T) {
 		c.OK(create("a", "old\n"))
 		name, large := startSleeper(c), strings.Repeat("x", 100_000)
 		d.fill()
-		edit := &pb.EditFilesRequest{Edits: []*pb.Edit{{Path: "a", Old: "old", New: &large}}}
+		edit := &pb.EditFilesRequest{Edits: []*pb.Edit{{Path: "a", Old: "old", New: &large}}, RequestKey: "edit"}
 		for _, reply := range []rig.Reply{c.Call(create("b", large)), c.Call(appendTo("a", large)), c.Call(edit)} {
 			wantEqual(t, reply.Error, "unavailable")
 			wantIn(t, reply.Hint, "space")

@@ -53,18 +53,26 @@ func (e *executor) mutate(ctx context.Context, p *passage) (proto.Message, error
 	}
 
 	journaled := false
+	journal := func(reply proto.Message) error {
+		attempt.Reply = store.Encode(reply)
+		err := e.store.Secure(e.store.Queue(replay.Open(attempt)))
+		journaled = journaled || err == nil
+		return err
+	}
 	p.call.Journal = func(plan *pb.FilePlan, reply proto.Message) error {
-		journaled, attempt.Plan, attempt.Reply = true, plan, store.Encode(reply)
-		return e.store.Secure(e.store.Queue(replay.Open(attempt)))
+		attempt.Plan = plan
+		return journal(reply)
 	}
 	p.call.JournalPush = func(plan *pb.PushPlan, reply proto.Message) error {
-		journaled, attempt.Push, attempt.Reply = true, plan, store.Encode(reply)
-		return e.store.Secure(e.store.Queue(replay.Open(attempt)))
+		attempt.Push = plan
+		return journal(reply)
 	}
 	reply, err := e.run(ctx, p)
 
 	// A call that was only told to come back later, or with a grant, must be able to.
-	ran := err == nil || !fault.Is(err, fault.RateLimited) && !p.refused.Load() && !desktopNotBegun(err)
+	// So must one that a full disk, say, stopped before its plan was on record.
+	unplanned := p.tool.GetJournaled() && !journaled && fault.Is(err, fault.Unavailable)
+	ran := err == nil || !fault.Is(err, fault.RateLimited) && !p.refused.Load() && !desktopNotBegun(err) && !unplanned
 	ticket := e.conclude(attempt, reply, err, ran)
 	// The caller needs the result, whether or not the disk takes it: the intent is on record either way.
 	if (p.call.Keyed || journaled) && e.store.Wait(ticket) != nil && ran {
