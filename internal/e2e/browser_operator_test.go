@@ -82,6 +82,8 @@ func TestBrowserLoginLastsAndNeedsAGrant(t *testing.T) {
 	c.Fails("conflict", signedIn)
 	r.Must(login.Process.Signal(os.Interrupt))
 	r.WaitFor("the window to close", func() bool { return len(browserProcesses(r)) == 0 })
+	// The executor frees the profile when it learns of that, which is later.
+	r.WaitFor("the profile to be free", func() bool { return c.Call(signedIn).Error != "conflict" })
 
 	wantIn(t, c.OK(&pb.OpenPageRequest{Url: url}).Body, `"cookies:"`)
 	r.Admin("approve", c.Fails("approval_required", signedIn).ApprovalID, passphrase)
