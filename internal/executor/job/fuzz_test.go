@@ -1,8 +1,6 @@
 package job
 
 import (
-	"errors"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -29,23 +27,17 @@ func FuzzQuote(f *testing.F) {
 
 // A job can write to the shell's socket. Only a whole report with the command's number ends it, and only once.
 func FuzzReports(f *testing.F) {
-	f.Add("7\x007 1 /a b\x007 2 /c\x00")
-	f.Add("6 0 /\x007 0 /unfinished")
+	f.Add("7\x007 1 /a b\x007 2 /c\x00", uint(5))
+	f.Add("6 0 /\x007 0 /unfinished", uint(0))
 	ends := regexp.MustCompile(`(^|\x00)7 [^\x00]* [^\x00]*\x00`)
-	f.Fuzz(func(t *testing.T, reports string) {
-		r, w, err := os.Pipe()
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer r.Close()
-		reports = reports[:min(len(reports), 4096)]
-		if _, err := w.WriteString(reports); errors.Join(err, w.Close()) != nil {
-			t.Fatal(err)
-		}
-		s := &shell{control: r, commands: 6}
+	f.Fuzz(func(t *testing.T, reports string, split uint) {
+		reports = reports[:min(len(reports), maxReportBytes)]
+		split %= uint(len(reports) + 1)
+		s := &shell{commands: 6}
 		s.current = s.newCommand("")
-		if s.listen(); s.current.reported != ends.MatchString(reports) {
-			t.Errorf("%q: reported is %v", reports, s.current.reported)
+		s.listen([]byte(reports[:split]))
+		if s.listen([]byte(reports[split:])); s.current.reported != ends.MatchString(reports) {
+			t.Errorf("%q, split at %d: reported is %v", reports, split, s.current.reported)
 		}
 	})
 }

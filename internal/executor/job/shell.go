@@ -1,7 +1,6 @@
 package job
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -20,8 +19,12 @@ import (
 	"paddock/internal/socket"
 )
 
-// shownBytes of each piece of output also reach the screen, so that an operator who attaches sees what led to a prompt.
-const shownBytes = 512
+const (
+	// shownBytes of each piece of output also reach the screen, so that an operator who attaches sees what led to a prompt.
+	shownBytes = 512
+	// maxReportBytes cuts only a very long directory, whose start will do.
+	maxReportBytes = 8 << 10
+)
 
 // shell is the streams of a job that is a lasting shell.
 //
@@ -29,10 +32,11 @@ const shownBytes = 512
 // an interrupt spares its background processes. But it reads its commands from a socket, and reports each end
 // there, so no output can pass for one. Commands print to a pipe, as other jobs do.
 type shell struct {
-	job             *Job
-	control, theirs *os.File
-	output          *pipes
-	terminal        *Terminal
+	job      *Job
+	control  *source
+	theirs   *os.File
+	output   *pipes
+	terminal *Terminal
 	// turn is held from a command's start until its job has ended.
 	turn chan struct{}
 
@@ -45,12 +49,18 @@ type shell struct {
 	cwd              string
 	// told is how much of log the caller has heard of.
 	told int64
+	// report is as much of the next one as has come.
+	report []byte
 }
 
 func openShell(cwd string) (*shell, error) {
-	s := &shell{turn: make(chan struct{}, 1), cwd: cwd}
+	ours, theirs, err := socket.Pair()
+	if err != nil {
+		return nil, err
+	}
+	s := &shell{theirs: theirs, turn: make(chan struct{}, 1), cwd: cwd}
 	var errs [3]error
-	s.control, s.theirs, errs[0] = socket.Pair()
+	s.control, errs[0] = newSource(ours)
 	s.output, errs[1] = openPipes("", false)
 	s.terminal, errs[2] = openTerminal("")
 	if err := errors.Join(errs[:]...); err != nil {
@@ -75,7 +85,7 @@ func (s *shell) pump(log *output.Log) {
 		s.terminal.Write(data)
 		s.route(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")))
 	})
-	go s.listen()
+	s.control.pump(s.listen)
 }
 
 func (s *shell) route(data []byte) {
@@ -89,13 +99,14 @@ func (s *shell) route(data []byte) {
 }
 
 func (s *shell) drain() {
-	s.control.Close()
+	// A report that is still unread decides whether the last command is said to have run.
+	s.control.drain()
 	s.output.drain()
 	s.terminal.drain()
 }
 
 func (s *shell) close() {
-	s.control.Close()
+	s.control.file.Close()
 	s.theirs.Close()
 	if s.output != nil {
 		s.output.close()
@@ -105,27 +116,29 @@ func (s *shell) close() {
 	}
 }
 
-// listen reads the shell's reports: a command's number when it begins, and that with its status and directory when it ends.
-func (s *shell) listen() {
-	reports := bufio.NewReaderSize(s.control, 8<<10)
-	for {
-		report, err := reports.ReadSlice(0)
-		if errors.Is(err, bufio.ErrBufferFull) {
-			// Only a directory can be this long, and its start will do.
-			report = append(bytes.Clone(report), 0)
-		} else if err != nil {
-			return
+// listen takes the shell's reports, each of which ends in a NUL, in whatever pieces they come.
+func (s *shell) listen(data []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(data) > 0 {
+		piece, rest, whole := bytes.Cut(data, []byte{0})
+		s.report, data = append(s.report, piece[:min(len(piece), maxReportBytes-len(s.report))]...), rest
+		if whole {
+			s.heed(string(s.report))
+			s.report = s.report[:0]
 		}
-		fields := strings.SplitN(string(report[:len(report)-1]), " ", 3)
-		s.mu.Lock()
-		if c := s.current; c != nil && fields[0] == strconv.Itoa(c.number) && !c.reported {
-			if c.begin(); len(fields) == 3 {
-				s.status, _ = strconv.Atoi(fields[1])
-				s.cwd, c.reported = fields[2], true
-				close(c.ended)
-			}
+	}
+}
+
+// heed acts on a report: a command's number when it begins, and that with its status and directory when it ends. The lock is held.
+func (s *shell) heed(report string) {
+	fields := strings.SplitN(report, " ", 3)
+	if c := s.current; c != nil && fields[0] == strconv.Itoa(c.number) && !c.reported {
+		if c.begin(); len(fields) == 3 {
+			s.status, _ = strconv.Atoi(fields[1])
+			s.cwd, c.reported = fields[2], true
+			close(c.ended)
 		}
-		s.mu.Unlock()
 	}
 }
 
@@ -163,7 +176,7 @@ func (c *shellCommand) pump(log *output.Log) {
 	s.mu.Lock()
 	s.current, c.log, c.script = c, log, ""
 	s.mu.Unlock()
-	go func() { _, _ = io.WriteString(s.control, script) }() // Wait learns of a shell that has gone.
+	go func() { _, _ = io.WriteString(s.control.file, script) }() // Wait learns of a shell that has gone.
 }
 
 func (c *shellCommand) drain() {
@@ -177,15 +190,18 @@ func (c *shellCommand) drain() {
 }
 
 func (c *shellCommand) Wait() sandbox.Exit {
+	s := c.shell
 	select {
 	case <-c.ended:
-		c.shell.mu.Lock()
-		defer c.shell.mu.Unlock()
-		return sandbox.Exit{Code: c.shell.status}
-	case <-c.shell.job.Done():
-		c.outlived = true
-		return sandbox.Exit{Code: int(c.shell.job.Record().GetExitCode())}
+	case <-s.job.Done():
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Both may have ended by now, and the command's own status then stands.
+	if c.outlived = !c.reported; c.outlived {
+		return sandbox.Exit{Code: int(s.job.Record().GetExitCode())}
+	}
+	return sandbox.Exit{Code: s.status}
 }
 
 // Stop interrupts the command, and ends the whole shell if that does not work within the grace.
@@ -223,7 +239,7 @@ func (c *shellCommand) interrupt(signal unix.Signal) {
 			return unix.IoctlSetInt(fd, unix.TIOCSIG, int(signal))
 		})
 		// The interrupt may have met the line that asks for the report.
-		go func() { _, _ = io.WriteString(s.control, "\n"+reportLine(c.number)) }()
+		go func() { _, _ = io.WriteString(s.control.file, "\n"+reportLine(c.number)) }()
 	}
 }
 

@@ -21,7 +21,7 @@ const (
 // readBuffers are taken only for the length of a read, so an idle job holds none.
 var readBuffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
 
-// source is the executor's end of a pipe or a terminal that a command prints to.
+// source is the executor's end of a pipe, a socket or a terminal that a command prints to.
 type source struct {
 	file    *os.File
 	raw     syscall.RawConn
