@@ -105,7 +105,7 @@ func TestProtectedPathsHoldForToolsAndJobs(t *testing.T) {
 			}
 		}
 		commit := c.Shell("git -c user.name=a -c user.email=a@example.com commit --allow-empty -m x")
-		wantEqual(t, *commit.ExitCode, 128)
+		wantEqual(t, commit.Code(), 128)
 		wantIn(t, commit.Hint, ".git")
 		wantEqual(t, r.Read(".envrc")+r.Read(".vscode/tasks.json")+r.Read(".git/config"), "operator's\noperator's\n"+config)
 		wantEqual(t, c.ShellOK("git status -s >/dev/null && echo x > notes.md && cat .envrc"), "operator's\n")

@@ -39,7 +39,7 @@ func TestAJobsStateIsTrue(t *testing.T) {
 	job := c.Shell("echo hi; exit 3").JobID
 	for range 2 {
 		reply := r.Connect().OK(&pb.ReadJobRequest{JobId: job})
-		wantEqual(t, fmt.Sprint(reply.Body, *reply.ExitCode), "hi\n3")
+		wantEqual(t, fmt.Sprint(reply.Body, reply.Code()), "hi\n3")
 	}
 
 	name := marker()

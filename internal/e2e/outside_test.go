@@ -47,7 +47,7 @@ func TestTrustedHostIsChosenTwiceAndAlwaysMarked(t *testing.T) {
 		request := trusted(touch + `; echo "$HOME $PWD $OPERATORS_OWN $MINE [$PADDOCK_HOME]"; cat; echo x > .envrc; exit 3`)
 		request.Cwd, request.Env, request.Stdin = r.Mkdir("sub"), map[string]string{"MINE": "too"}, "input"
 		reply := c.OK(request)
-		wantEqual(t, fmt.Sprint(reply.Body, *reply.ExitCode), r.Home+" "+r.Path("sub")+" yes too []\ninput3")
+		wantEqual(t, fmt.Sprint(reply.Body, reply.Code()), r.Home+" "+r.Path("sub")+" yes too []\ninput3")
 		wantEqual(t, r.Exists(canary), true)
 		// What it leaves is the operator's: kept, and protected from then on.
 		wantEqual(t, c.Shell("echo y > sub/.envrc").Succeeded(), false)

@@ -66,7 +66,7 @@ func repoWrite(line string) *pb.WriteGitRequest {
 
 func (g *repoRig) exits(code int, reply rig.Reply) rig.Reply {
 	g.T.Helper()
-	if reply.ExitCode == nil || *reply.ExitCode != code {
+	if reply.Code() != code {
 		g.T.Fatalf("want exit %d: %s", code, reply.Text)
 	}
 	return reply

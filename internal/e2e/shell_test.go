@@ -59,8 +59,8 @@ func TestAShellKeepsItsStateThroughEveryMishap(t *testing.T) {
 				{"no-such-program", "", 127},
 			} {
 				reply := run(each.command)
-				if reply.State != "exited" || *reply.ExitCode != each.code && (each.code >= 0 || *reply.ExitCode == 0) || strings.Contains(reply.Body, "no\n") != strings.Contains(each.output, "no\n") ||
-					each.output != "" && reply.Body != each.output {
+				if reply.State != "exited" || each.code >= 0 && reply.Code() != each.code || each.code < 0 && reply.Code() <= 0 ||
+					strings.Contains(reply.Body, "no\n") != strings.Contains(each.output, "no\n") || each.output != "" && reply.Body != each.output {
 					t.Errorf("%q: %s", each.command, reply.Text)
 				}
 				intact(each.command)
@@ -76,7 +76,7 @@ func TestAShellKeepsItsStateThroughEveryMishap(t *testing.T) {
 				}
 				id := met(t, send(&pb.RunInShellRequest{Command: "echo up; " + command + "\necho no", Until: ready})).JobID
 				stopped := c.OK(&pb.StopJobRequest{JobId: id})
-				if stopped.State != "stopped" || !strings.Contains(command, "trap") && (*stopped.ExitCode != 130 || strings.Contains(stopped.Body, "no\n")) {
+				if stopped.State != "stopped" || !strings.Contains(command, "trap") && (stopped.Code() != 130 || strings.Contains(stopped.Body, "no\n")) {
 					t.Errorf("%q: %s", command, stopped.Text)
 				}
 				intact("stopping " + command)
@@ -87,7 +87,7 @@ func TestAShellKeepsItsStateThroughEveryMishap(t *testing.T) {
 			wantEqual(t, c.OK(&pb.RunInShellRequest{Command: `echo "[$plain]"`, Shell: "other"}).Body, "[]\n")
 			met(t, c.OK(&pb.SendInputRequest{JobId: asking, Text: "Ada\n", Until: "hello Ada"}))
 			c.OK(&pb.SendInputRequest{JobId: asking, Keys: []string{"ctrl-c"}})
-			wantEqual(t, *ended(c, asking).ExitCode, 130)
+			wantEqual(t, ended(c, asking).Code(), 130)
 			intact("a typed interrupt")
 			deaf := met(t, send(&pb.RunInShellRequest{Command: "echo up; until test -e go; do sleep 0.01; done; rm go", Until: "up"})).JobID
 			c.Fails("invalid_argument", &pb.ReadJobRequest{JobId: deaf, Screen: true})
@@ -105,7 +105,7 @@ func TestAShellKeepsItsStateThroughEveryMishap(t *testing.T) {
 			for lost, lose := range map[string]func(){
 				"it exited with 3": func() {
 					reply := run("exit 3")
-					wantEqual(t, fmt.Sprint(reply.State, *reply.ExitCode), "exited3")
+					wantEqual(t, fmt.Sprint(reply.State, reply.Code()), "exited3")
 					wantIn(t, reply.Note, "the shell ended too")
 				},
 				"did not yield": func() {

@@ -256,7 +256,15 @@ type Receipt struct {
 }
 
 // Succeeded reports whether the reply is of a job that exited with 0.
-func (r Reply) Succeeded() bool { return r.State == "exited" && r.ExitCode != nil && *r.ExitCode == 0 }
+func (r Reply) Succeeded() bool { return r.State == "exited" && r.Code() == 0 }
+
+// Code is the exit code, or -1 if the reply has none.
+func (r Reply) Code() int {
+	if r.ExitCode == nil {
+		return -1
+	}
+	return *r.ExitCode
+}
 
 // Reply waits for a tool call's reply, and checks what every reply must be like.
 func (c *Client) Reply(id int) Reply {
