@@ -66,23 +66,25 @@ func (b *box) Start(ctx context.Context, command sandbox.Command) (sandbox.Proce
 		return nil, err
 	}
 	keep := context.AfterFunc(ctx, p.cell.conn.Close)
-	_, _, err = exchange(p.cell.conn, wire.Request{Run: run}, fds...)
+	err = p.cell.conn.Send(wire.Request{Run: run}, fds...)
 	runtime.KeepAlive(command)
-	refusal, refused := errors.AsType[*fault.Error](err)
-	switch {
-	case !keep():
-		err = fault.From(ctx.Err())
-	case refused:
-		p.finish(true)
-		return nil, refusal
-	case err != nil:
-		err = lost()
-	default:
-		return p, nil
+	if err != nil {
+		p.abort(sandbox.SandboxLost)
+		if p.finish(false); !keep() {
+			return nil, fault.From(ctx.Err())
+		}
+		return nil, lost()
 	}
-	p.abort(sandbox.SandboxLost)
-	p.finish(false)
-	return nil, err
+	reply, _, err := p.cell.conn.Receive()
+	switch kept := keep(); {
+	case reply.Fault != nil:
+		p.finish(kept)
+		return nil, reply.Fault
+	case err != nil || !kept:
+		// The command may have run, so its end is told by Wait, like any other's.
+		p.abort(sandbox.SandboxLost)
+	}
+	return p, nil
 }
 
 func describe(command sandbox.Command, home string) (*wire.Run, []int, error) {

@@ -20,6 +20,7 @@ import (
 	"paddock/internal/pb"
 	"paddock/internal/sandbox"
 	"paddock/internal/sandbox/bubblewrap/proc"
+	"paddock/internal/sandbox/bubblewrap/wire"
 	"paddock/internal/sandbox/sandboxtest"
 )
 
@@ -120,6 +121,42 @@ func TestAStartThatIsCancelledLeavesNothing(t *testing.T) {
 			t.Fatalf("after %v: %v, which leaves %v", patience, err, found)
 		}
 	}
+}
+
+func TestACommandThatWasHandedOverIsNeverSaidNotToHaveStarted(t *testing.T) {
+	f := fixture(t)
+	f.Open().Allows("true")
+	// The request goes to the real cell, and the start is cancelled in place of its answer.
+	idle := f.Box.(*box).idle[0]
+	toCell := idle.conn
+	defer toCell.Close()
+	ends, err := wire.Pair()
+	f.Must(err)
+	idle.conn, err = wire.NewClient(ends[0])
+	f.Must(err)
+	between, err := wire.NewServer(ends[1])
+	f.Must(err)
+	defer between.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer cancel()
+		request, _, err := between.Receive()
+		if err == nil {
+			_, _, err = exchange(toCell, request)
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	}()
+	process, err := f.Box.Start(ctx, f.Shell("sleep 600"))
+	f.Must(err)
+	if exit := process.Wait(); exit.Code != sandbox.ExitKilled || exit.Cause != sandbox.SandboxLost {
+		t.Errorf("it ended with %+v", exit)
+	}
+	if _, err := f.Box.Start(ctx, f.Shell("true")); !fault.Is(err, fault.Unavailable) {
+		t.Errorf("once it is too late to start: %v", err)
+	}
+	f.Allows("true")
 }
 
 func TestReplacedWorkspaceClosesTheSandbox(t *testing.T) {
