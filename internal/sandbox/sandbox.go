@@ -97,7 +97,7 @@ type Box interface {
 	// under them has been ended, with Exit.Cause set. A path that no longer exists
 	// is skipped. After an error the Box is closed.
 	Mask(ctx context.Context, masks Masks) error
-	// Start runs a command. ctx bounds only the start.
+	// Start runs a command. ctx bounds only the start. After an error, nothing of the command has run.
 	Start(ctx context.Context, command Command) (Process, error)
 	// Proxy returns the one listener that later commands reach at its Addr, on their
 	// loopback. Every call returns the same one, and only the Box closes it.
@@ -157,6 +157,8 @@ type Exit struct {
 	Code int
 	// Strays counts the processes that outlived the command and were ended.
 	Strays int
+	// Stopped says that a Stop came before the command had ended by itself.
+	Stopped bool
 	// Cause is set when the sandbox ended the command.
 	Cause Cause
 	// LoopbackDenied is set on macOS if the command seems to have been refused a port of the

@@ -87,6 +87,7 @@ func supervise(t *tree, o order, input *gob.Decoder) (result outcome) {
 	case <-c.exited:
 		byItself = true
 	case s := <-stops:
+		result.Exit.Stopped = true
 		t.terminate(s.Grace, stops, lost)
 	case <-lost:
 		result.Exit.Cause = sandbox.SandboxLost

@@ -147,11 +147,11 @@ func TestEveryEndLeavesNothing(t *testing.T) {
 		want sandbox.Exit
 	}{
 		"exit":      {func(r *run) { r.input.Close() }, sandbox.Exit{Code: 1, Strays: 1}},
-		"stop":      {func(r *run) { r.Stop(time.Minute) }, sandbox.Exit{Code: 143}},
-		"kill":      {func(r *run) { r.Stop(0) }, sandbox.Exit{Code: 137}},
+		"stop":      {func(r *run) { r.Stop(time.Minute) }, sandbox.Exit{Code: 143, Stopped: true}},
+		"kill":      {func(r *run) { r.Stop(0) }, sandbox.Exit{Code: 137, Stopped: true}},
 		"SIGTERM":   {func(r *run) { r.supervisor.signal(syscall.SIGTERM) }, lost},
 		"SIGKILL":   {func(r *run) { r.supervisor.signal(syscall.SIGKILL) }, lost},
-		"suspended": {func(r *run) { r.supervisor.signal(syscall.SIGSTOP); r.Stop(0) }, sandbox.Exit{Code: 137}},
+		"suspended": {func(r *run) { r.supervisor.signal(syscall.SIGSTOP); r.Stop(0) }, sandbox.Exit{Code: 137, Stopped: true}},
 		"record": {func(r *run) {
 			if count, err := EndRecorded(r.records); count == 0 || err != nil {
 				r.t.Errorf("ended %d processes: %v", count, err)
@@ -177,7 +177,7 @@ func TestAnOrphanWithoutTheMarkIsFound(t *testing.T) {
 		r = shell(t, "unset "+markVariable+"; "+orphan+"read _")
 		adopted := r.announced()
 		r.Stop(0)
-		r.ends(sandbox.Exit{Code: 137}, adopted)
+		r.ends(sandbox.Exit{Code: 137, Stopped: true}, adopted)
 	}
 }
 
@@ -185,14 +185,14 @@ func TestGraceIsGivenToAllAndThenEnds(t *testing.T) {
 	r := shell(t, `sh -c 'trap "sleep 0.1; echo tidied; exit" TERM; echo $$; while :; do sleep 0.01; done' & wait`)
 	child := r.announced()
 	r.Stop(time.Minute)
-	if got := r.ends(sandbox.Exit{Code: 143}, child); !strings.Contains(got, "tidied") {
+	if got := r.ends(sandbox.Exit{Code: 143, Stopped: true}, child); !strings.Contains(got, "tidied") {
 		t.Errorf("the child had no time to tidy up: %q", got)
 	}
 	r = shell(t, `trap '' TERM; echo $$; read _`)
 	deaf := r.announced()
 	r.Stop(time.Minute)
 	r.Stop(10 * time.Millisecond)
-	r.ends(sandbox.Exit{Code: 137}, deaf)
+	r.ends(sandbox.Exit{Code: 137, Stopped: true}, deaf)
 }
 
 func TestAStaleRecordHitsNobody(t *testing.T) {

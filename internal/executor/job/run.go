@@ -229,7 +229,8 @@ func (t *Table) supervise(j *Job, spec *Spec, launched Launched, streams streams
 	}
 	exit := launched.Wait()
 	how := j.attach(nil)
-	if how == nil {
+	// An executor that was held up may find both that the time has passed and that the command has ended.
+	if how == nil || how.state == pb.JobState_JOB_STATE_TIMED_OUT && !exit.Stopped && exit.Cause == sandbox.NoCause {
 		how = spec.explain(exit.Cause)
 	}
 	streams.drain()

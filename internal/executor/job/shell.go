@@ -152,6 +152,8 @@ type shellCommand struct {
 	begun, ended chan struct{}
 	// reported is set, under the shell's lock, once the shell has told of its end.
 	reported bool
+	// stopped is set, under that lock too, if a Stop came before that.
+	stopped bool
 	// outlived says that the shell ended first.
 	outlived bool
 }
@@ -199,13 +201,17 @@ func (c *shellCommand) Wait() sandbox.Exit {
 	defer s.mu.Unlock()
 	// Both may have ended by now, and the command's own status then stands.
 	if c.outlived = !c.reported; c.outlived {
-		return sandbox.Exit{Code: int(s.job.Record().GetExitCode())}
+		return sandbox.Exit{Code: int(s.job.Record().GetExitCode()), Stopped: c.stopped}
 	}
-	return sandbox.Exit{Code: s.status}
+	return sandbox.Exit{Code: s.status, Stopped: c.stopped}
 }
 
 // Stop interrupts the command, and ends the whole shell if that does not work within the grace.
 func (c *shellCommand) Stop(grace time.Duration) {
+	c.shell.control.flush()
+	c.shell.mu.Lock()
+	c.stopped = c.stopped || !c.reported
+	c.shell.mu.Unlock()
 	go func() {
 		for _, signal := range []unix.Signal{unix.SIGINT, unix.SIGQUIT} {
 			// An interrupt while the shell reads a line would have it run the rest of that line.

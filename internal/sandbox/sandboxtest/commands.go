@@ -134,7 +134,7 @@ func stop(f *Fixture) {
 	} {
 		job := f.Start(f.Shell(c.script)).Await("ready")
 		job.Stop(c.grace)
-		if _, exit := job.Outcome(); exit.Code != c.code || exit.Cause != sandbox.NoCause {
+		if _, exit := job.Outcome(); exit.Code != c.code || exit.Cause != sandbox.NoCause || !exit.Stopped {
 			f.t.Errorf("`%s` ended with %+v, want %d", c.script, exit, c.code)
 		}
 	}

@@ -73,9 +73,13 @@ func (p *process) watch(t *tree, limits sandbox.Limits, exited <-chan struct{}) 
 			ticker.Reset(graceInterval)
 		case <-stop:
 			stop = nil
-			members, _ := t.scan() // If this fails, the kill still comes.
+			members, err := t.scan() // If this fails, the kill still comes.
+			// The command may have ended while this process was held up.
+			p.exit.Stopped = len(members) > 0 || err != nil
 			t.signal(members, syscall.SIGTERM)
 		case p.exit.Cause = <-p.killed:
+			// With no grace, a Stop's kill may be taken before the Stop itself.
+			p.exit.Stopped = p.exit.Stopped || stop != nil && p.exit.Cause == sandbox.NoCause
 			return false
 		case <-ticker.C:
 			members, err := t.scan()

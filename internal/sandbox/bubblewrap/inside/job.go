@@ -94,6 +94,7 @@ func (j *job) await(executor *wire.Server, check time.Time) error {
 }
 
 func (j *job) stop(grace time.Duration) {
+	j.exit.Stopped = true
 	at := time.Now().Add(grace)
 	if j.killAt.IsZero() && grace > 0 {
 		signalAll(unix.SIGTERM)
