@@ -80,6 +80,15 @@ func (a *activity) stop() {
 	a.stopLocked()
 }
 
+func (a *activity) isStopping() bool {
+	select {
+	case <-a.stopping:
+		return true
+	default:
+		return false
+	}
+}
+
 func (a *activity) stopLocked() {
 	if !a.stopped {
 		a.stopped = true

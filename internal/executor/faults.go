@@ -49,7 +49,7 @@ func (e *executor) lookAround() {
 		go func() {
 			defer e.lookingAround.Store(false)
 			// The kill switch goes by paths, so it would find neither this executor nor its jobs.
-			if e.lostSocket(e.state.AdminSocket()) {
+			if e.lostSocket(e.state.AdminSocket()) && !e.activity.isStopping() {
 				slog.Warn("stopping, since the operator can no longer reach this executor", "socket", e.state.AdminSocket())
 				e.activity.stop()
 			}

@@ -57,12 +57,10 @@ func (e *executor) resume() error {
 
 // checkAdmitting refuses a call that a closing of all sites could miss.
 func (e *executor) checkAdmitting() error {
-	select {
-	case <-e.activity.stopping:
+	if e.activity.isStopping() {
 		return errStopping
-	default:
-		return e.checkLatch()
 	}
+	return e.checkLatch()
 }
 
 func (e *executor) checkLatch() error {
