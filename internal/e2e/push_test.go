@@ -235,7 +235,13 @@ func TestAForgedRepositoryCannotShrinkAPushSummary(t *testing.T) {
 
 func TestTakingAuthorityAwayEndsAStalledPush(t *testing.T) {
 	t.Parallel()
-	for way, code := range map[string]string{"revoke": "denied", "remove": "denied", "kill": "killed"} {
+	// From here, a remote that has taken the push looks the same as one that has not.
+	for way, want := range map[string]struct{ code, why string }{
+		"revoke": {"outcome_unknown", "revoked"},
+		"remove": {"outcome_unknown", "removed"},
+		"stop":   {"outcome_unknown", "the executor stopped"},
+		"kill":   {"killed", "while the call ran"},
+	} {
 		t.Run(way, func(t *testing.T) {
 			p := newPublisher(rig.New(t))
 			p.approve(&pb.PushGitRequest{}, "--for", "1h")
@@ -243,6 +249,7 @@ func TestTakingAuthorityAwayEndsAStalledPush(t *testing.T) {
 				"revoke": {"grant", "revoke", rig.AdminJSON[[]struct{ ID string }](p.Rig, "grant", "list")[0].ID},
 				"remove": {"workspace", "remove", p.Workspace},
 				"kill":   {"kill"},
+				"stop":   {"stop"},
 			}[way]
 			reached, dropped := p.forge.stall(false)
 			sent := p.client.Send(&pb.PushGitRequest{})
@@ -252,7 +259,9 @@ func TestTakingAuthorityAwayEndsAStalledPush(t *testing.T) {
 			}
 			p.Admin(end...)
 			start := time.Now()
-			wantEqual(t, p.client.Reply(sent).Error, code)
+			reply := p.client.Reply(sent)
+			wantEqual(t, reply.Error, want.code)
+			wantIn(t, reply.Message, want.why)
 			p.WaitFor("the connection to close", isClosed(dropped))
 			t.Log("ended after", time.Since(start))
 			wantEqual(t, p.Processes(p.forge.url), 0)

@@ -138,7 +138,7 @@ func (e *executor) approved(
 		// The handler needs a grant of its own, and each retry would spend one approval while it asked for the other.
 		hold.Refund()
 	}
-	if err != nil && errors.Is(context.Cause(ctx), call.ErrGrantEnded) {
+	if err != nil && !fault.Is(err, fault.OutcomeUnknown) && errors.Is(context.Cause(ctx), call.ErrGrantEnded) {
 		return nil, call.ErrGrantEnded
 	}
 	return reply, err

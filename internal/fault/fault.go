@@ -118,6 +118,11 @@ func From(err error) *Error {
 	return New(Internal, "%v", err)
 }
 
+// CutShort is the error for an act that had begun when why ended it.
+func CutShort(why error, act string) *Error {
+	return New(OutcomeUnknown, "%s was cut short, and may have had its effect in part or in whole: %s", act, From(why).Message)
+}
+
 func fromStatus(st *status.Status) *Error {
 	for _, detail := range st.Details() {
 		if f, ok := detail.(*pb.Fault); ok {

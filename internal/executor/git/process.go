@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -70,13 +71,18 @@ func run(ctx context.Context, box sandbox.Box, start sandbox.Command, command Co
 	readers.Wait()
 	switch {
 	case ctx.Err() != nil:
-		return Result{}, fault.From(ctx.Err())
+		err = fault.From(ctx.Err())
 	case outErr != nil:
 		return Result{}, outErr
 	case exit.Cause != sandbox.NoCause:
-		return Result{}, fault.New(fault.Unavailable, "git passed a limit of its sandbox, or the sandbox closed")
+		err = fault.New(fault.Unavailable, "git passed a limit of its sandbox, or the sandbox closed")
+	default:
+		return Result{Code: exit.Code, Stderr: strings.TrimSpace(diagnostics.String())}, nil
 	}
-	return Result{Code: exit.Code, Stderr: strings.TrimSpace(diagnostics.String())}, nil
+	if command.Write != WriteNothing {
+		err = fault.CutShort(cmp.Or(context.Cause(ctx), err), "git").WithHint("before you repeat it, look at git_read's status and log")
+	}
+	return Result{}, err
 }
 
 func copyAtMost(to io.Writer, from io.Reader, limit int64) error {

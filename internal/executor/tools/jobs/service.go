@@ -6,6 +6,7 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"time"
 
@@ -85,8 +86,12 @@ func (s Service) follow(ctx context.Context, j *job.Job, goal goal, waitMS *uint
 		err = s.Table.Persist(j)
 	}
 	if err != nil {
-		// Nobody will learn the job's id, so nobody would stop it.
+		// The caller may never learn the job's id, and then nobody would stop it.
 		_ = j.Stop(context.WithoutCancel(ctx), "the call that started it ended: "+fault.From(err).Message)
+		// By itself, this code would have the caller run the command again.
+		if why, closed := errors.AsType[*fault.Error](context.Cause(ctx)); closed && why.Code == fault.Unavailable {
+			err = fault.CutShort(why, "the command").WithHint("before you repeat it, see what it did with job_read of job %s", j.Record().GetId())
+		}
 		return nil, err
 	}
 	return reply, nil

@@ -158,12 +158,14 @@ func (p *push) send(ctx context.Context, link mirror.Link) (*pb.PushGitResponse,
 	}
 	var pushErr error
 	reply.Output, pushErr = p.mirror.Push(ctx, link, p.Ref, p.Commit)
-	if pushErr != nil && (ctx.Err() != nil || !fault.Is(pushErr, fault.Unavailable)) {
+	if pushErr != nil && ctx.Err() == nil && !fault.Is(pushErr, fault.Unavailable) {
 		return nil, pushErr
 	}
 	// A connection that broke may have done so after the remote took the push.
 	tip, landed, err := readBack(ctx, p.mirror, link, p.Ref, p.Commit)
 	switch {
+	case !landed && ctx.Err() != nil:
+		return nil, fault.CutShort(context.Cause(ctx), "the push").WithHint("git_fetch shows where the remote's branch is")
 	case !landed && pushErr != nil:
 		return nil, pushErr
 	case err != nil:

@@ -147,21 +147,31 @@ func (w *writer) commit(ctx context.Context) error {
 				return err
 			}
 		}
-		var err error
+		var err, cutShort error
+		commit := func(args []string) error {
+			err := w.run(ctx, w.writing(draft.Env, args...))
+			// Git counts the changes after it has moved HEAD. If it is ended meanwhile, the index must still follow.
+			if fault.Is(err, fault.OutcomeUnknown) {
+				if head, _ := w.headNow(context.WithoutCancel(ctx)); head != "" && head != w.head {
+					cutShort, err = err, nil
+				}
+			}
+			return err
+		}
 		if len(given) > 0 && !w.Has("--include") {
-			err = w.checked(ctx, draft, func() error { return w.run(ctx, w.writing(draft.Env, append(args, pathspecs...)...)) })
+			err = w.checked(ctx, draft, func() error { return commit(append(args, pathspecs...)) })
 		} else if err = w.checkStagedInside(ctx, draft); err == nil {
-			err = w.run(ctx, w.writing(draft.Env, slices.DeleteFunc(args, func(arg string) bool { return arg == "--include" })...))
+			err = commit(slices.DeleteFunc(args, func(arg string) bool { return arg == "--include" }))
 		}
 		if err == nil && w.result.Code == 0 {
-			return draft.Keep()
+			return cmp.Or(cutShort, draft.Keep())
 		}
 		if w.prefix != "" && w.output.total > 0 {
 			// It is the status of the whole tree.
 			w.output = clipped{}
 			w.note("there is nothing to commit")
 		}
-		return err
+		return cmp.Or(cutShort, err)
 	})
 }
 
