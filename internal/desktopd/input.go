@@ -149,7 +149,7 @@ func (h *hands) make(ctx context.Context, g gesture) error {
 	case pb.InputAction_INPUT_ACTION_DOUBLE_CLICK:
 		events = append(events, button(true, 1), button(false, 1), button(true, 2), button(false, 2))
 	case pb.InputAction_INPUT_ACTION_DOWN, pb.InputAction_INPUT_ACTION_DRAG:
-		events = append(events, button(true, 1))
+		events = append(events, func() error { return h.grip(ctx, g.button) })
 	case pb.InputAction_INPUT_ACTION_UP:
 		events = append(events, button(false, 1))
 	case pb.InputAction_INPUT_ACTION_SCROLL:

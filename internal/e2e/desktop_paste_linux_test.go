@@ -3,7 +3,9 @@ package e2e
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 )
 
 // copied has another app put text on the clipboard, and waits until it is there.
@@ -92,6 +94,46 @@ func TestDesktopPastesOnlyWithTheClipboardsGrant(t *testing.T) {
 	d.copied("secret", "x-kde-passwordManagerHint")
 	d.input("panel", `{"action":"key","key":"ctrl+v"}`).fails("denied", "password manager")
 	d.press(seen, "Coller").fails("denied", "password manager")
+}
+
+func TestDesktopSeesTheMenuOfAPressThatTheWindowManagerHeldUp(t *testing.T) {
+	t.Parallel()
+	// A held button hides the window manager's grab, and a tooltip makes it look like a menu's.
+	for _, press := range []string{"down", "click"} {
+		t.Run(press, func(t *testing.T) {
+			t.Parallel()
+			d := newDesk(t)
+			d.control("panel")
+			app, x := d.panel("panel", 100, 100, magenta), d.display()
+			seen := d.ready("panel", "Save")
+			d.copied("copied", "UTF8_STRING")
+			const item = `menu_item "Paste"`
+			file := seen.at(`"File"`)
+			d.input("panel", `{"action":"click",%s}`, file).ok()
+			paste := d.showing(item).at(item)
+			choose := func() answer {
+				t.Helper()
+				d.input("panel", `{"action":"key","key":"escape"},{"action":"move",%s}`, seen.at("Inert")).ok()
+				if press == "click" {
+					app.do("tip")
+					d.input("panel", `{"action":"move",%s}`, file).ok()
+					d.showing("A tip")
+				}
+				d.Must(d.session.Manager.Signal(syscall.SIGSTOP))
+				sent := d.send("input", `{"app":"panel","steps":[{"action":%q,%s},{"action":"wait","ms":600},{"action":"click",%s}]}`, press, file, paste)
+				d.WaitFor("the press", func() bool { return x.held() != 0 })
+				// Nothing shows that the next step is being held back, so it gets time to go wrong.
+				time.Sleep(time.Second)
+				d.Must(d.session.Manager.Signal(syscall.SIGCONT))
+				return d.await(sent)
+			}
+			choose().fails("approval_required", "Paste")
+			app.neverSaid("chose Paste")
+			d.grant("desktop-clipboard", "access=read")
+			choose().ok()
+			app.says("chose Paste")
+		})
+	}
 }
 
 func TestDesktopTakesAMenuThatItCannotReadForAPaste(t *testing.T) {

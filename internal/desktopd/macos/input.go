@@ -184,6 +184,11 @@ func (s *Seat) Button(_ context.Context, button pb.PointerButton, down bool, cli
 	})
 }
 
+// Grip is a plain press, after which Settle allows the same time as after a click.
+func (s *Seat) Grip(ctx context.Context, button pb.PointerButton) error {
+	return s.Button(ctx, button, true, 1)
+}
+
 // Scroll turns the signs round: to Core Graphics, up and left are positive.
 func (s *Seat) Scroll(_ context.Context, notches image.Point) error {
 	lines := notches.Mul(-linesToANotch)

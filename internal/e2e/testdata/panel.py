@@ -134,6 +134,7 @@ commands = {
     "stack": lambda: area.move(twin, 190, 130),
     "lengthen": lambda: secret.set_text("a far longer secret"),
     "grow": grow,
+    "tip": lambda: top.set_tooltip_text("A tip"),
     "toolbar": lambda: button("Coller", 370, 80, entry.paste_clipboard).show(),
     "grab": lambda: window.get_display().get_default_seat().grab(window.get_window(), Gdk.SeatCapabilities.KEYBOARD, False, None, None, None),
     "ungrab": lambda: window.get_display().get_default_seat().ungrab(),

@@ -30,6 +30,8 @@ type Session struct {
 	Display, BusAddress string
 	// Env puts a program in the session.
 	Env []string
+	// Manager is the window manager's process.
+	Manager *os.Process
 
 	command func(string, ...string) *exec.Cmd
 	started []*exec.Cmd
@@ -64,7 +66,9 @@ func Start(dir string, command func(program string, args ...string) *exec.Cmd) (
 		return nil, err
 	}
 	s.Env = append(s.Env, "DBUS_SESSION_BUS_ADDRESS="+s.BusAddress)
-	_, err = s.firstLine("openbox", "--sm-disable", "--startup", "echo up")
+	if _, err = s.firstLine("openbox", "--sm-disable", "--startup", "echo up"); err == nil {
+		s.Manager = s.started[len(s.started)-1].Process
+	}
 	return s, err
 }
 

@@ -26,8 +26,8 @@ var ErrWayland = fault.New(fault.Unavailable, "under Wayland, desktopd cannot se
 	WithHint("desktop_observe with an app and desktop_act still work; the rest needs an X11 session")
 
 var atomNames = []string{
-	"_NET_CLIENT_LIST", "_NET_WM_NAME", "_NET_WM_PING", "_NET_WM_WINDOW_TYPE", "_NET_WM_WINDOW_TYPE_DND", "_NET_ACTIVE_WINDOW", "_NET_MOVERESIZE_WINDOW",
-	"_GTK_FRAME_EXTENTS", "_NET_WM_STATE", "_NET_WM_STATE_MAXIMIZED_VERT", "_NET_WM_STATE_MAXIMIZED_HORZ",
+	"_NET_CLIENT_LIST", "_NET_WM_NAME", "_NET_WM_PING", "_NET_WM_WINDOW_TYPE", "_NET_WM_WINDOW_TYPE_DND", "_NET_WM_WINDOW_TYPE_TOOLTIP",
+	"_NET_ACTIVE_WINDOW", "_NET_MOVERESIZE_WINDOW", "_GTK_FRAME_EXTENTS", "_NET_WM_STATE", "_NET_WM_STATE_MAXIMIZED_VERT", "_NET_WM_STATE_MAXIMIZED_HORZ",
 	"WM_PROTOCOLS", "WM_DELETE_WINDOW", "UTF8_STRING", "CLIPBOARD", "TARGETS", "INCR", "x-kde-passwordManagerHint",
 }
 

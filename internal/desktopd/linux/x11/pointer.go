@@ -33,29 +33,30 @@ func (s *server) menuOwner() int { return s.frontPopup().PID }
 
 func (s *server) frontPopup() seat.Window {
 	windows, _ := s.windows()
-	// Window managers keep windows of their own off the screen.
-	at := slices.IndexFunc(windows, func(w seat.Window) bool { return !w.Minimised && w.Frame.Max.X > 0 && w.Frame.Max.Y > 0 })
+	// Window managers keep windows of their own off the screen. A tooltip holds no grab, and may lie over a menu.
+	at := slices.IndexFunc(windows, func(w seat.Window) bool {
+		return !w.Minimised && w.Frame.Max.X > 0 && w.Frame.Max.Y > 0 && (!w.Popup || !s.hasType(w, "_NET_WM_WINDOW_TYPE_TOOLTIP"))
+	})
 	if at < 0 || !windows[at].Popup {
 		return seat.Window{}
 	}
 	return windows[at]
 }
 
-// OpenMenu tells a menu from a tooltip by its grab.
+// OpenMenu tells a menu from other popups by its grab, and from the picture that follows the pointer in a drag by its type.
 func (d *Display) OpenMenu(ctx context.Context, pid int) (image.Rectangle, error) {
 	s, err := d.connect(ctx)
 	if err != nil || !s.pointerGrabbed() {
 		return image.Rectangle{}, err
 	}
-	if popup := s.frontPopup(); popup.PID == pid && !s.isDragged(xproto.Window(popup.ID)) {
+	if popup := s.frontPopup(); popup.PID == pid && !s.hasType(popup, "_NET_WM_WINDOW_TYPE_DND") {
 		return popup.Frame, nil
 	}
 	return image.Rectangle{}, nil
 }
 
-// isDragged reports whether the window is the picture that follows the pointer in a drag.
-func (s *server) isDragged(w xproto.Window) bool {
-	return slices.Contains(words[xproto.Atom](s.property(w, s.atoms["_NET_WM_WINDOW_TYPE"])), s.atoms["_NET_WM_WINDOW_TYPE_DND"])
+func (s *server) hasType(w seat.Window, name string) bool {
+	return slices.Contains(words[xproto.Atom](s.property(xproto.Window(w.ID), s.atoms["_NET_WM_WINDOW_TYPE"])), s.atoms[name])
 }
 
 // awaitPointer waits until at most a menu has the pointer. A window manager takes it for a moment at each click.
@@ -117,6 +118,33 @@ func (d *Display) Button(ctx context.Context, button pb.PointerButton, down bool
 	}
 	d.buttons |= 1 << button
 	return d.press(s, buttons[button])
+}
+
+// Grip waits for the window manager to pass the press on, which a ping could otherwise overtake. Its grab cannot
+// be told from the app's own, but the pointer is frozen while it lasts. So the pointer is moved by a pixel, and back.
+func (d *Display) Grip(ctx context.Context, button pb.PointerButton) error {
+	s, err := d.connect(ctx)
+	if err != nil {
+		return err
+	}
+	aside := d.pointer.Sub(image.Pt(1, 0))
+	if aside.X < 0 {
+		aside.X = 1
+	}
+	if err := d.Button(ctx, button, true, 1); err != nil {
+		return err
+	}
+	if err := s.fake(xproto.MotionNotify, 0, aside); err != nil {
+		return err
+	}
+	thawed, err := seat.Await(ctx, seat.Patience, func() (bool, error) {
+		now, err := xproto.QueryPointer(s.Conn, s.root).Reply()
+		return err == nil && image.Pt(int(now.RootX), int(now.RootY)) != d.pointer, gone(err)
+	})
+	if err = cmp.Or(err, s.fake(xproto.MotionNotify, 0, d.pointer)); err == nil && !thawed {
+		return seat.ErrUnanswered
+	}
+	return err
 }
 
 func (d *Display) press(s *server, button byte) error {
