@@ -119,11 +119,6 @@ func (h *hands) button(ctx context.Context, button pb.PointerButton, down bool, 
 	return err
 }
 
-func (h *hands) grip(ctx context.Context, button pb.PointerButton) error {
-	h.buttons[button] = true
-	return h.seat.Grip(ctx, button)
-}
-
 // hold makes exactly these modifiers the held ones.
 func (h *hands) hold(ctx context.Context, want seat.Modifiers) error {
 	for _, modifier := range seat.EachModifier {

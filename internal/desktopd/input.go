@@ -140,7 +140,9 @@ func (h *hands) make(ctx context.Context, g gesture) error {
 		return h.atFocus(ctx, stroke{}, func() error { return h.hold(ctx, h.modifiers|g.chord.Modifiers) })
 	}
 	events := []func() error{func() error { return h.seat.Move(ctx, g.at) }}
+	presses := false
 	button := func(down bool, click int) func() error {
+		presses = presses || down
 		return func() error { return h.button(ctx, g.button, down, click) }
 	}
 	switch g.GetAction() {
@@ -149,7 +151,7 @@ func (h *hands) make(ctx context.Context, g gesture) error {
 	case pb.InputAction_INPUT_ACTION_DOUBLE_CLICK:
 		events = append(events, button(true, 1), button(false, 1), button(true, 2), button(false, 2))
 	case pb.InputAction_INPUT_ACTION_DOWN, pb.InputAction_INPUT_ACTION_DRAG:
-		events = append(events, func() error { return h.grip(ctx, g.button) })
+		events = append(events, button(true, 1))
 	case pb.InputAction_INPUT_ACTION_UP:
 		events = append(events, button(false, 1))
 	case pb.InputAction_INPUT_ACTION_SCROLL:
@@ -158,7 +160,11 @@ func (h *hands) make(ctx context.Context, g gesture) error {
 	if err := h.guard(ctx, g); err != nil {
 		return err
 	}
-	if err := h.atPoint(ctx, g.at, events...); err != nil || g.GetAction() != pb.InputAction_INPUT_ACTION_DRAG {
+	if err := h.atPoint(ctx, g.at, events...); err != nil || !presses {
+		return err
+	}
+	// A press may open a menu, which the guard of the next step must see.
+	if err := h.seat.AwaitPresses(ctx); err != nil || g.GetAction() != pb.InputAction_INPUT_ACTION_DRAG {
 		return err
 	}
 	if err := h.drag(ctx, g.at, g.by); err != nil {

@@ -98,27 +98,22 @@ func TestDesktopPastesOnlyWithTheClipboardsGrant(t *testing.T) {
 
 func TestDesktopSeesTheMenuOfAPressThatTheWindowManagerHeldUp(t *testing.T) {
 	t.Parallel()
-	// A held button hides the window manager's grab, and a tooltip makes it look like a menu's.
-	for _, press := range []string{"down", "click"} {
+	// A held button hides the window manager's grab, and a popup makes it look like a menu's.
+	for press, command := range map[string]string{"down": "sync", "click": "toast"} {
 		t.Run(press, func(t *testing.T) {
 			t.Parallel()
 			d := newDesk(t)
 			d.control("panel")
 			app, x := d.panel("panel", 100, 100, magenta), d.display()
-			seen := d.ready("panel", "Save")
+			file := d.ready("panel", "Save").at(`"File"`)
 			d.copied("copied", "UTF8_STRING")
 			const item = `menu_item "Paste"`
-			file := seen.at(`"File"`)
 			d.input("panel", `{"action":"click",%s}`, file).ok()
 			paste := d.showing(item).at(item)
 			choose := func() answer {
 				t.Helper()
-				d.input("panel", `{"action":"key","key":"escape"},{"action":"move",%s}`, seen.at("Inert")).ok()
-				if press == "click" {
-					app.do("tip")
-					d.input("panel", `{"action":"move",%s}`, file).ok()
-					d.showing("A tip")
-				}
+				d.input("panel", `{"action":"key","key":"escape"}`).ok()
+				app.do(command)
 				d.Must(d.session.Manager.Signal(syscall.SIGSTOP))
 				sent := d.send("input", `{"app":"panel","steps":[{"action":%q,%s},{"action":"wait","ms":600},{"action":"click",%s}]}`, press, file, paste)
 				d.WaitFor("the press", func() bool { return x.held() != 0 })

@@ -184,10 +184,8 @@ func (s *Seat) Button(_ context.Context, button pb.PointerButton, down bool, cli
 	})
 }
 
-// Grip is a plain press, after which Settle allows the same time as after a click.
-func (s *Seat) Grip(ctx context.Context, button pb.PointerButton) error {
-	return s.Button(ctx, button, true, 1)
-}
+// AwaitPresses has nothing to ask: macOS cannot say where an event is, so Settle allows a fixed time after a press.
+func (*Seat) AwaitPresses(context.Context) error { return nil }
 
 // Scroll turns the signs round: to Core Graphics, up and left are positive.
 func (s *Seat) Scroll(_ context.Context, notches image.Point) error {

@@ -110,8 +110,8 @@ type Input interface {
 	Move(ctx context.Context, to image.Point) error
 	// Button acts where the pointer was moved to. click counts the presses of a multiple click from one.
 	Button(ctx context.Context, button pb.PointerButton, down bool, click int) error
-	// Grip presses a button that is to stay down. Once it returns, Settle counts that press among the events so far.
-	Grip(ctx context.Context, button pb.PointerButton) error
+	// AwaitPresses returns once Settle would count the buttons' presses among the events so far.
+	AwaitPresses(ctx context.Context) error
 	Scroll(ctx context.Context, notches image.Point) error
 	Hold(ctx context.Context, modifier Modifiers, down bool) error
 	// Tap presses and releases a key, under the modifiers that are held.

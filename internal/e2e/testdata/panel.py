@@ -126,6 +126,14 @@ def second():
     menu.get_children()[1].connect("activate", lambda _: window.get_focus().paste_clipboard())
 
 
+def toast():
+    """Shows a popup that is no menu."""
+    popup = Gtk.Window(type=Gtk.WindowType.POPUP)
+    popup.add(Gtk.Label(label="A toast"))
+    popup.move(900, 700)
+    popup.show_all()
+
+
 commands = {
     "second": second,
     "dawdle": dawdle,
@@ -134,7 +142,7 @@ commands = {
     "stack": lambda: area.move(twin, 190, 130),
     "lengthen": lambda: secret.set_text("a far longer secret"),
     "grow": grow,
-    "tip": lambda: top.set_tooltip_text("A tip"),
+    "toast": toast,
     "toolbar": lambda: button("Coller", 370, 80, entry.paste_clipboard).show(),
     "grab": lambda: window.get_display().get_default_seat().grab(window.get_window(), Gdk.SeatCapabilities.KEYBOARD, False, None, None, None),
     "ungrab": lambda: window.get_display().get_default_seat().ungrab(),

@@ -120,19 +120,16 @@ func (d *Display) Button(ctx context.Context, button pb.PointerButton, down bool
 	return d.press(s, buttons[button])
 }
 
-// Grip waits for the window manager to pass the press on, which a ping could otherwise overtake. Its grab cannot
-// be told from the app's own, but the pointer is frozen while it lasts. So the pointer is moved by a pixel, and back.
-func (d *Display) Grip(ctx context.Context, button pb.PointerButton) error {
+// AwaitPresses waits for the window manager to pass a press on, which a ping could otherwise overtake. Its grab cannot be
+// told from a menu's or a held button's, but the pointer is frozen while it lasts. So the pointer is moved by a pixel, and back.
+func (d *Display) AwaitPresses(ctx context.Context) error {
 	s, err := d.connect(ctx)
-	if err != nil {
+	if err != nil || !s.pointerGrabbed() {
 		return err
 	}
 	aside := d.pointer.Sub(image.Pt(1, 0))
 	if aside.X < 0 {
 		aside.X = 1
-	}
-	if err := d.Button(ctx, button, true, 1); err != nil {
-		return err
 	}
 	if err := s.fake(xproto.MotionNotify, 0, aside); err != nil {
 		return err
