@@ -25,32 +25,51 @@ func TestAJobThatAStopCutsShortIsNotSaidToHaveFailedToRun(t *testing.T) {
 	wantEqual(t, c.OK(&pb.ReadJobRequest{JobId: id}).Body, "did it\n")
 }
 
-func TestACommitThatAStopCutsShortLeavesTheIndexRight(t *testing.T) {
-	t.Parallel()
-	g := newRepo(rig.New(t), "first")
-	// Git takes a while to count these changes, which it does once it has moved the branch.
-	fill := func(step int) {
-		var text strings.Builder
-		for line := range 20_000 {
-			fmt.Fprintln(&text, line*step%1009)
-		}
-		for file := range 30 {
-			g.Write(fmt.Sprint("file", file), text.String())
-		}
+// fill rewrites large files. Git takes a while to count such changes, which it does once it has moved the branch.
+func (g *repoRig) fill(step int) {
+	var text strings.Builder
+	for line := range 20_000 {
+		fmt.Fprintln(&text, line*step%1009)
 	}
-	fill(3)
-	g.Git("add", ".")
-	g.Git("commit", "-qm", "before")
-	fill(7)
+	for file := range 30 {
+		g.Write(fmt.Sprint("file", file), text.String())
+	}
+}
+
+// stopOnceMainMoves stops the executor in the middle of a write, which must not then be said to have failed.
+func (g *repoRig) stopOnceMainMoves(line string) {
+	g.T.Helper()
 	g.read("status")
 	before, executor := g.Read(".git/refs/heads/main"), g.ExecutorPID()
-	sent := g.client().Send(repoWrite("commit -a -m after"))
+	sent := g.client().Send(repoWrite(line))
 	g.WaitFor("the branch to move", func() bool { return g.Read(".git/refs/heads/main") != before })
 	g.Must(syscall.Kill(executor, syscall.SIGTERM))
 	if reply := g.client().Reply(sent); reply.Error != "outcome_unknown" && reply.Code() != 0 {
-		t.Errorf("the commit was made, and the reply is %s", reply.Text)
+		g.T.Errorf("the branch has moved, and the reply is %s", reply.Text)
 	}
-	wantEqual(t, g.Git("status", "--porcelain"), "")
+	wantEqual(g.T, g.Git("status", "--porcelain"), "")
+}
+
+func TestAGitWriteThatAStopCutsShortIsNotSaidToHaveFailed(t *testing.T) {
+	t.Parallel()
+	changed := func(t *testing.T) *repoRig {
+		t.Parallel()
+		g := newRepo(rig.New(t), ".envrc")
+		g.fill(3)
+		g.Git("add", ".")
+		g.Git("commit", "-qm", "before")
+		g.fill(7)
+		return g
+	}
+	t.Run("a commit", func(t *testing.T) { changed(t).stopOnceMainMoves("commit -a -m after") })
+	t.Run("an approved merge", func(t *testing.T) {
+		g := changed(t)
+		g.Git("add", ".")
+		g.onBranch("side", ".envrc=changed\n")
+		passphrase := g.SetPassphrase()
+		g.Admin("approve", g.refuses("approval_required", "", "merge side").ApprovalID, passphrase)
+		g.stopOnceMainMoves("merge side")
+	})
 }
 
 func TestAJobThatEndsInTimeIsNotTimedOutByALateExecutor(t *testing.T) {

@@ -41,7 +41,7 @@ func (e *executor) alone(p *passage, why string, use func(context.Context, *git.
 		}()
 		p.call.History = open.History
 		err := use(ctx, open.Git, open.Guard)
-		if err != nil && ctx.Err() != nil {
+		if err != nil && ctx.Err() != nil && !fault.Is(err, fault.OutcomeUnknown) {
 			return context.Cause(ctx)
 		}
 		return err
