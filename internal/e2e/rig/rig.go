@@ -166,7 +166,11 @@ func (r *Rig) Write(name, content string) string {
 	r.T.Helper()
 	path, temp := r.Path(name), filepath.Join(r.base, "saving")
 	r.Mkdir(filepath.Dir(path))
-	r.Must(os.WriteFile(temp, []byte(content), 0o644)) //nolint:gosec // As users make them.
+	// Another test's fork must not hold it open, or as a program it would be too busy to run.
+	syscall.ForkLock.RLock()
+	err := os.WriteFile(temp, []byte(content), 0o644) //nolint:gosec // As users make them.
+	syscall.ForkLock.RUnlock()
+	r.Must(err)
 	r.Own(temp)
 	r.Must(os.Rename(temp, path))
 	return path
