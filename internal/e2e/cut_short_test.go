@@ -53,6 +53,7 @@ func (g *repoRig) stopOnceMainMoves(line string) {
 func TestAGitWriteThatAStopCutsShortIsNotSaidToHaveFailed(t *testing.T) {
 	t.Parallel()
 	changed := func(t *testing.T) *repoRig {
+		t.Helper()
 		t.Parallel()
 		g := newRepo(rig.New(t), ".envrc")
 		g.fill(3)
