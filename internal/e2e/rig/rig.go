@@ -285,7 +285,12 @@ func (r *Rig) Crash() {
 		r.T.Fatal("no executor is running")
 	}
 	r.Must(syscall.Kill(pid, syscall.SIGKILL))
-	r.WaitFor("the executor to die", func() bool { return r.ExecutorPID() != pid })
+	// Its lock may go before its sockets, which still take a call until its last thread has ended.
+	r.WaitFor("the executor to die", func() bool {
+		out, _ := exec.Command("ps", "-o", "stat=", "-p", strconv.Itoa(pid)).Output()
+		state := strings.TrimSpace(string(out))
+		return r.ExecutorPID() != pid && (state == "" || state[0] == 'Z' && !strings.Contains(state, "l"))
+	})
 }
 
 // Processes counts the processes whose command line holds marker.
